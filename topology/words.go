@@ -1,0 +1,60 @@
+package topology
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/agext/levenshtein"
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+)
+
+// Nearest returns the candidate that word is most likely a misspelling of, or
+// "" if none is close.
+func Nearest(word string, candidates []string) string {
+	best, limit := "", min(2, len(word)/3)
+	lower := strings.ToLower(word)
+	for _, c := range candidates {
+		if c == word || len(c) > len(word)+limit || len(c) < len(word)-limit {
+			continue
+		}
+		if d := levenshtein.Distance(lower, strings.ToLower(c), nil); d <= limit {
+			best, limit = c, d-1
+		}
+	}
+	return best
+}
+
+// DidYouMean returns a sentence to append to a message, or "".
+func DidYouMean(word string, candidates []string) string {
+	if near := Nearest(word, candidates); near != "" {
+		return fmt.Sprintf(" Did you mean %q?", near)
+	}
+	return ""
+}
+
+// Count writes a number with its noun: "1 queue", "1,200 queues".
+func Count[N int | int64](n N, noun string) string {
+	return humanize.Comma(int64(n)) + " " + english.PluralWord(int(n), noun, "")
+}
+
+// Few joins the first few items and counts the rest.
+func Few(items []string) string {
+	const shown = 3
+	if len(items) > shown+1 {
+		items = append(items[:shown:shown], humanize.Comma(int64(len(items)-shown))+" more")
+	}
+	return english.WordSeries(items, "and")
+}
+
+// Quoted returns the names in quotes.
+func Quoted(names []string) []string {
+	quoted := make([]string, len(names))
+	for i, name := range names {
+		quoted[i] = strconv.Quote(name)
+	}
+	return quoted
+}
+
+func oneOf(names []string) string { return english.WordSeries(Quoted(names), "or") }
