@@ -1,0 +1,168 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"rmqtf/plan"
+	"rmqtf/spec"
+	"rmqtf/topology"
+)
+
+// buildAgainst plans without a broker.
+func (c *planCommand) buildAgainst(ctx context.Context, paths []string, options plan.Options) (*spec.Spec, *plan.Plan, error) {
+	var s, base *spec.Spec
+	var group errgroup.Group
+	group.Go(func() (err error) {
+		s, err = spec.Load(paths, c.Options)
+		return err
+	})
+	ref, isRef := strings.CutPrefix(c.against, "git:")
+	info, _ := os.Stat(c.against)
+	isHCL := info != nil && (info.IsDir() || strings.HasSuffix(c.against, ".hcl"))
+	group.Go(func() (err error) {
+		if isRef {
+			base, err = c.loadRevision(ctx, ref, paths)
+		} else if isHCL {
+			base, err = c.loadFolder(paths)
+		}
+		return err
+	})
+	if err := group.Wait(); err != nil || len(s.Findings.Open(topology.Error)) > 0 {
+		return s, nil, err
+	}
+
+	snap := &topology.Snapshot{}
+	if base == nil {
+		// A file that names no vhost can only be about the one that is declared.
+		var vhost string
+		if vhosts := s.Config.Vhosts(); len(vhosts) == 1 {
+			vhost = vhosts[0]
+		}
+		var err error
+		if snap.Objects, err = readDefinitions(c.against, vhost); err != nil {
+			return nil, nil, err
+		}
+		return s, plan.Build(s.Config, snap, options), nil
+	}
+	// The change under review may be what corrects an invalid object.
+	unreadable := slices.DeleteFunc(base.Findings, func(f *topology.Finding) bool { return f.ID.Kind != "" })
+	if err := c.refuse(unreadable); err != nil {
+		return nil, nil, fmt.Errorf("the files of %q cannot be loaded, so there is nothing to compare with", c.against)
+	}
+	snap.Objects = s.Config.Supersede(base.Config)
+	return s, plan.Build(s.Config, snap, options), nil
+}
+
+// loadBase loads another version of the files, with its own version of each
+// file of values that it has.
+func (c *planCommand) loadBase(paths []string, counterpart func(varFile string) string) (*spec.Spec, error) {
+	options := c.Options
+	options.Lenient, options.VarFiles = true, slices.Clone(options.VarFiles)
+	for i, name := range options.VarFiles {
+		if info, err := os.Stat(counterpart(name)); err == nil && !info.IsDir() {
+			options.VarFiles[i] = counterpart(name)
+		}
+	}
+	// What did not exist yet held nothing.
+	paths = slices.DeleteFunc(paths, func(path string) bool {
+		_, err := spec.Files([]string{path}, false)
+		return errors.Is(err, fs.ErrNotExist) || errors.Is(err, spec.ErrNoFiles)
+	})
+	return spec.Load(paths, options)
+}
+
+func (c *planCommand) loadFolder(paths []string) (*spec.Spec, error) {
+	return c.loadBase([]string{c.against}, func(varFile string) string {
+		for _, path := range paths {
+			if rel, err := filepath.Rel(path, varFile); err == nil && filepath.IsLocal(rel) {
+				return filepath.Join(c.against, rel)
+			}
+		}
+		return varFile
+	})
+}
+
+// loadRevision loads the paths as they are in a commit. It checks the commit's
+// HCL files out through an index of its own, so the work tree is not touched.
+func (c *planCommand) loadRevision(ctx context.Context, ref string, paths []string) (*spec.Spec, error) {
+	scratch, err := os.MkdirTemp("", "rmqtf")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(scratch)
+	tree := filepath.Join(scratch, "tree")
+
+	dir := paths[0]
+	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+		dir = filepath.Dir(dir)
+	}
+	git := func(input string, args ...string) string {
+		if err != nil {
+			return ""
+		}
+		var stderr bytes.Buffer
+		cmd := exec.CommandContext(ctx, "git", args...)
+		cmd.Dir, cmd.Stdin, cmd.Stderr = dir, strings.NewReader(input), &stderr
+		cmd.Env = append(os.Environ(), "GIT_INDEX_FILE="+filepath.Join(scratch, "index"))
+		out, runErr := cmd.Output()
+		if runErr != nil {
+			reason, _, _ := strings.Cut(cmp.Or(stderr.String(), runErr.Error()), "\n")
+			err = fmt.Errorf("git cannot read %q (%s); in a shallow clone, fetch that revision first", ref, reason)
+		}
+		return string(out)
+	}
+	dir = strings.TrimSpace(git("", "rev-parse", "--show-toplevel"))
+	git("", "read-tree", strings.TrimSpace(git("", "rev-parse", "--verify", "--end-of-options", ref+"^{tree}")))
+
+	relative := func(path string) (string, bool) {
+		abs, _ := filepath.Abs(path)
+		if resolved, err := filepath.EvalSymlinks(abs); err == nil {
+			abs = resolved
+		}
+		rel, err := filepath.Rel(dir, abs)
+		return rel, err == nil && filepath.IsLocal(rel)
+	}
+	wanted := []string{"ls-files", "-z", "--", "*.hcl"}
+	for _, path := range slices.Concat(paths, c.VarFiles) {
+		if rel, inside := relative(path); inside && rel != "." {
+			wanted = append(wanted, ":(literal)"+filepath.ToSlash(rel))
+		}
+	}
+	git(git("", wanted...), "checkout-index", "-z", "--stdin", "--prefix="+filepath.ToSlash(tree)+"/")
+	if err != nil {
+		return nil, err
+	}
+
+	then := func(path string) string {
+		if rel, inside := relative(path); inside {
+			return filepath.Join(tree, rel)
+		}
+		return path
+	}
+	var old []string
+	for _, path := range paths {
+		old = append(old, then(path))
+	}
+	base, err := c.loadBase(old, then)
+	if err != nil {
+		return nil, err
+	}
+	for _, f := range base.Findings {
+		if f.Place != nil {
+			f.Place.File = strings.Replace(f.Place.File, tree+string(filepath.Separator), ref+":", 1)
+		}
+	}
+	return base, nil
+}
