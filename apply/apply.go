@@ -74,8 +74,9 @@ type run struct {
 	// ends only if another run takes over a lock.
 	safe context.Context //nolint:containedctx // It belongs to the run, not to a call.
 
-	snap *topology.Snapshot
-	plan *plan.Plan
+	began time.Time
+	snap  *topology.Snapshot
+	plan  *plan.Plan
 
 	mu       sync.Mutex
 	approved []*plan.Change
@@ -98,7 +99,7 @@ func Run(ctx context.Context, b Broker, cfg *topology.Config, snap *topology.Sna
 		// In a cluster, a change of bindings also has to reach the other nodes.
 		o.Settle = map[bool]time.Duration{true: 500 * time.Millisecond, false: 2 * time.Second}[snap.Broker.Nodes == 1]
 	}
-	r := &run{Options: o, broker: b, cfg: cfg, snap: snap, done: map[outcome]bool{}}
+	r := &run{Options: o, broker: b, cfg: cfg, snap: snap, began: time.Now(), done: map[outcome]bool{}}
 
 	ctx, interrupt := context.WithCancelCause(ctx)
 	defer interrupt(nil)

@@ -52,7 +52,7 @@ func (r *run) replan(ctx context.Context) error {
 	for vhost := range r.snap.Activity {
 		vhosts = append(vhosts, vhost)
 	}
-	for started, said := time.Now(), false; time.Since(started) < r.StatsAge && worthWaiting(r.plan); said = true {
+	for said := false; time.Since(r.began) < r.patience(r.plan); said = true {
 		if !said {
 			r.Reporter.Step("Waiting for the broker's statistics to catch up")
 		}
@@ -67,14 +67,21 @@ func (r *run) replan(ctx context.Context) error {
 	return nil
 }
 
-func worthWaiting(p *plan.Plan) bool {
+// patience returns for how long after its start the run waits for statistics.
+func (r *run) patience(p *plan.Plan) time.Duration {
 	settled := func(f *topology.Finding) bool {
 		return !slices.Contains([]topology.Code{topology.DataLoss, topology.InUse, topology.DefaultExchange}, f.Code)
 	}
-	if p.Failed() || len(p.Unfinished()) > 0 || slices.ContainsFunc(p.Findings.Open(topology.Blocker), settled) {
-		return false
+	switch {
+	case p.Failed() || len(p.Unfinished()) > 0 || slices.ContainsFunc(p.Findings.Open(topology.Blocker), settled):
+	case p.Pending, p.Lagging && !p.Blocked():
+		return r.StatsAge
+	case p.Provisional && !p.Blocked():
+		// One round of statistics usually shows a message that has just come,
+		// and spares a queue in use from being unbound for the proof.
+		return r.StatsAge * 2 / 5
 	}
-	return p.Pending || p.Lagging && !p.Blocked()
+	return 0
 }
 
 // guard runs the guards of some changes on fresh facts, again and again until

@@ -17,8 +17,8 @@ type guard struct {
 	findings topology.Findings
 
 	// These collect what the verdicts rested on; see Plan.
-	wants            map[string]bool
-	pending, lagging bool
+	wants  map[string]bool
+	doubts Doubts
 }
 
 func (p *planner) runGuards() {
@@ -42,7 +42,7 @@ func (p *planner) runGuards() {
 		g.check(step)
 	}
 	p.Findings = append(p.Findings, g.findings...)
-	p.Pending, p.Lagging = g.pending, g.lagging
+	p.Doubts = g.doubts
 	if p.Broker != nil {
 		p.Wants = slices.Sorted(maps.Keys(g.wants))
 	}
@@ -128,7 +128,7 @@ func (g *guard) holdsAtMost(q *topology.Queue, limit int64) bool {
 		return false
 	}
 	n := g.usage(q.ID()).Messages
-	g.pending = g.pending || !n.Known && g.vhost(q.Vhost).Statistics
+	g.doubts.Pending = g.doubts.Pending || !n.Known && g.vhost(q.Vhost).Statistics
 	return n.AtMost(limit)
 }
 
@@ -140,7 +140,7 @@ func (g *guard) fits(q *topology.Queue, key string, limit int64) bool {
 		return g.holdsAtMost(q, limit)
 	case topology.MaxLengthBytes:
 		u := g.usage(q.ID())
-		g.pending = g.pending || !u.Bytes.Known && !u.Messages.None() && g.vhost(q.Vhost).Statistics
+		g.doubts.Pending = g.doubts.Pending || !u.Bytes.Known && !u.Messages.None() && g.vhost(q.Vhost).Statistics
 		return g.holdsAtMost(q, 0) || q.Type != topology.Stream && u.Bytes.AtMost(limit)
 	}
 	return g.holdsAtMost(q, 0)
@@ -163,7 +163,7 @@ func (g *guard) checkRisk(c *Change, r risk) {
 	id := r.queue.ID()
 	if g.fits(r.queue, r.key, r.limit) {
 		live := r.queue.Type == topology.Classic && (r.key != topology.MaxLengthBytes || g.usage(id).Messages.None())
-		g.lagging = g.lagging || !live && !g.allows(topology.DataLoss, id)
+		g.doubts.Lagging = g.doubts.Lagging || !live && !g.allows(topology.DataLoss, id)
 		return
 	}
 	cause := fmt.Sprintf("%s %s", map[Action]string{Create: "creating", Update: "changing", Delete: "deleting"}[c.Action], c.ID.Label())
@@ -189,6 +189,7 @@ func (g *guard) checkQueueDeletion(q *topology.Queue) {
 			f.Fix("Make sure that no reader needs its history.")
 		}
 	}
+	g.doubts.Provisional = g.doubts.Provisional || q.Type == topology.Quorum && !g.changed[q.ID()].Lossy
 	if g.Broker != nil {
 		g.checkConsumers(q, q.ID())
 	}
@@ -196,7 +197,7 @@ func (g *guard) checkQueueDeletion(q *topology.Queue) {
 
 func (g *guard) checkConsumers(q *topology.Queue, subject topology.ID) {
 	a, consumers := g.vhost(q.Vhost), g.usage(q.ID()).Consumers
-	g.pending = g.pending || a.Statistics && (a.Young || !consumers.Known)
+	g.doubts.Pending = g.doubts.Pending || a.Statistics && (a.Young || !consumers.Known)
 	if !consumers.None() {
 		g.hazard(topology.InUse, subject, "The %s has %s, which the broker will cancel.", q.ID().Label(), consumers.Of("consumer")).
 			Fix("Stop them first, or make sure that they cope with basic.cancel.")

@@ -13,7 +13,7 @@ import (
 func (g *guard) quiet(vhost string) bool {
 	a := g.vhost(vhost)
 	passing := g.Applying && a.Passing && a.Clients.None()
-	g.pending = g.pending || passing
+	g.doubts.Pending = g.doubts.Pending || passing
 	return a.Clients.None() && !passing
 }
 
@@ -30,7 +30,7 @@ func (g *guard) undisturbed(id topology.ID) bool {
 	if slices.ContainsFunc(sources, func(q *topology.Queue) bool { return !g.holdsAtMost(q, 0) }) {
 		return false
 	}
-	g.lagging = g.lagging || len(g.deadLetters.Direct(id)) > 0 && slices.ContainsFunc(sources, func(q *topology.Queue) bool { return q.Type == topology.Quorum })
+	g.doubts.Lagging = g.doubts.Lagging || len(g.deadLetters.Direct(id)) > 0 && slices.ContainsFunc(sources, func(q *topology.Queue) bool { return q.Type == topology.Quorum })
 	return true
 }
 

@@ -80,11 +80,19 @@ type Plan struct {
 	// Wants names the vhosts whose activity the plan needed, and the snapshot
 	// lacked. Build again with it.
 	Wants []string
-	// Pending says that the findings rest on statistics that are about to
-	// appear, and Lagging that they rest on counts some seconds old.
-	Pending, Lagging bool
+	Doubts
 
 	planner *planner
+}
+
+// Doubts say why waiting for the broker's statistics could change the findings.
+type Doubts struct {
+	// Pending statistics are missing, and about to appear.
+	Pending bool
+	// Lagging counts are some seconds old, and are all that guards a step.
+	Lagging bool
+	// Provisional counts lag too, but their step has a proof of its own.
+	Provisional bool
 }
 
 // Unchecked names what the plan could not compare.

@@ -20,7 +20,6 @@ const (
 	Protected     Code = "protected"
 	QueueLimit    Code = "queue-limit"
 	CannotReplace Code = "cannot-replace"
-	NoTarget      Code = "no-target"
 	Unchecked     Code = "unchecked"
 )
 
@@ -53,6 +52,7 @@ const (
 	AutoDelete          Code = "auto-delete"
 	ReadOnly            Code = "read-only"
 	NotPruned           Code = "not-pruned"
+	NoTarget            Code = "no-target"
 	StaleAllow          Code = "stale-allow"
 	Skipped             Code = "skipped"
 )
@@ -61,13 +61,13 @@ const (
 var Codes = map[Severity][]Code{
 	Error: {
 		Syntax, Invalid, Duplicate, Undeclared, TooLarge, ExpectFailed, Unsupported, NotPermitted, Lockout,
-		WrongCluster, Protected, QueueLimit, CannotReplace, NoTarget, Unchecked,
+		WrongCluster, Protected, QueueLimit, CannotReplace, Unchecked,
 	},
 	Blocker: {Replace, InUse, DefaultExchange, DataLoss, MassDelete, MissingExternal},
 	Warning: {
 		Misspelt, MissingExchange, DeadLetterNowhere, DeadLetterCycle, AlternateSuppressed, WildcardOnDirect,
 		KeyIgnored, DeliveryLimitDrops, Deprecated, PolicyTie, PolicySkipped, PolicyOverridden,
-		AccessWidened, OpenConnections, AutoDelete, ReadOnly, NotPruned, StaleAllow, Skipped,
+		AccessWidened, OpenConnections, AutoDelete, ReadOnly, NotPruned, NoTarget, StaleAllow, Skipped,
 	},
 }
 

@@ -130,7 +130,7 @@ func diffTable(kind *KindInfo, field string, before, after any) []Difference {
 	a, _ := after.(Table)
 	keys := slices.AppendSeq(slices.Collect(maps.Keys(b)), maps.Keys(a))
 	slices.Sort(keys)
-	var diffs []Difference
+	var named, diffs []Difference
 	for _, key := range slices.Compact(keys) {
 		if Equal(b[key], a[key]) {
 			continue
@@ -138,13 +138,15 @@ func diffTable(kind *KindInfo, field string, before, after any) []Difference {
 		d := difference(field+"."+key, b[key], a[key])
 		if field == "arguments" {
 			d.Argument = key
-			if named := kind.Argument(key); named != nil {
-				d.Name = named.Attribute()
-			}
 		}
-		diffs = append(diffs, d)
+		if a := kind.Argument(d.Argument); a != nil {
+			d.Name = a.Attribute()
+			named = append(named, d)
+		} else {
+			diffs = append(diffs, d)
+		}
 	}
-	return diffs
+	return append(named, diffs...)
 }
 
 // difference hides the old value of whatever is now secret: the broker does not

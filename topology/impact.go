@@ -27,9 +27,11 @@ type Impact struct {
 	Unknown string `json:"unknown,omitempty"`
 }
 
-// Risk ranks impacts: 0 is the gravest.
-func (i *Impact) Risk() int {
-	return slices.Index([]bool{i.Unroutable, len(i.Lost) > 0, i.Unknown != "", true}, true)
+// risk ranks impacts: 0 is the gravest. That the default exchange no longer
+// reaches a deleted queue surprises nobody.
+func (i *Impact) risk() int {
+	named := i.Exchange != "" || i.DeadLetterOf != ""
+	return slices.Index([]bool{named && i.Unroutable, named && len(i.Lost) > 0, i.Unknown != "", len(i.Lost) > 0, true}, true)
 }
 
 // Impacts compares the routing of two topologies that differ in the touched
@@ -51,7 +53,7 @@ func Impacts(before, after *Router, touched []Object) []*Impact {
 	}
 	c.compareDeadLetters(touched)
 	slices.SortStableFunc(c.impacts, func(a, b *Impact) int {
-		return cmp.Or(a.Risk()-b.Risk(), cmp.Compare(a.Vhost, b.Vhost), cmp.Compare(a.Exchange, b.Exchange))
+		return cmp.Or(a.risk()-b.risk(), cmp.Compare(a.Vhost, b.Vhost), cmp.Compare(a.Exchange, b.Exchange))
 	})
 	return c.impacts
 }

@@ -1,0 +1,3 @@
+vhost        = "services-staging"
+queue_type   = "classic"
+retry_delays = ["1s"]
