@@ -110,6 +110,8 @@ func private(t testing.TB, settings string, plugins ...string) *node {
 	return cluster(t, 1, settings, plugins...)[0]
 }
 
+var pathPrefix = regexp.MustCompile(`management.path_prefix = (\S+)`)
+
 func attach(dir string) (*node, error) {
 	text, err := os.ReadFile(filepath.Join(dir, "env"))
 	if err != nil {
@@ -121,6 +123,10 @@ func attach(dir string) (*node, error) {
 		n.ports[name] = value
 	}
 	n.endpoint = n.ports["RABBITMQ_ENDPOINT"]
+	settings, _ := os.ReadFile(filepath.Join(dir, "extra.conf"))
+	if m := pathPrefix.FindSubmatch(settings); m != nil {
+		n.endpoint += string(m[1])
+	}
 	for range 50 {
 		var overview struct {
 			Version string `json:"rabbitmq_version"`

@@ -149,7 +149,10 @@ func (m *mover) publish(d *amqp.Delivery) error {
 		return err
 	}
 	if err := m.await(); err != nil {
-		return fmt.Errorf("a message has the user_id %q (%w); run as a user with the tag impersonator, or pass --strip-user-id", d.UserId, m.cause(err))
+		if refusal, ok := errors.AsType[*amqp.Error](m.cause(err)); !ok || refusal.Code != amqp.PreconditionFailed {
+			return err
+		}
+		return fmt.Errorf("a message has the user_id %q; run as a user with the tag impersonator, or pass --strip-user-id", d.UserId)
 	}
 	m.impersonates = true
 	return nil
