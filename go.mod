@@ -16,6 +16,7 @@ require (
 	github.com/rabbitmq/amqp091-go v1.17.0
 	github.com/rogpeppe/go-internal v1.16.0
 	github.com/spf13/cobra v1.10.2
+	github.com/yuin/goldmark v1.8.7
 	github.com/zclconf/go-cty v1.20.1
 	golang.org/x/sync v0.25.0
 	golang.org/x/term v0.49.0

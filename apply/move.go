@@ -50,10 +50,8 @@ func (w *wave) moveWithin(ctx context.Context, j *job, from topology.ID, through
 	for previous := math.MaxInt; ; {
 		// Only a full destination may cost messages, and hold is never full.
 		moved, err := w.broker.Move(ctx, from, j.Temp(through), j.Lossy && through == topology.Journal, admit)
-		if errors.Is(err, topology.ErrNotFound) {
-			if live, readErr := w.broker.Get(ctx, from); live == nil && readErr == nil {
-				return nil
-			}
+		if errors.Is(err, topology.ErrNotFound) && w.absent(ctx, from) {
+			return nil
 		}
 		if err != nil || moved <= caughtUp || moved >= previous || space.full {
 			return err

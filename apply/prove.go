@@ -32,6 +32,13 @@ func (w *wave) watch(ctx context.Context, jobs []*job, judge func(j *job, a *top
 	return nil
 }
 
+// absent reports whether a queue is known not to exist. That a listing lacks it
+// does not show that: a node that is starting lists none.
+func (w *wave) absent(ctx context.Context, id topology.ID) bool {
+	live, err := w.broker.Get(ctx, id)
+	return live == nil && err == nil
+}
+
 // age returns how old the count of a queue's messages may be.
 func (w *wave) age(q *topology.Queue) time.Duration {
 	if q.Type == topology.Quorum {
@@ -83,9 +90,9 @@ func (w *wave) prove(ctx context.Context) error {
 
 // examine reports whether one sample shows an old queue as empty.
 func (w *wave) examine(ctx context.Context, j *job, a *topology.Activity, overdue bool) (bool, error) {
-	usage, exists := a.Queues[j.From]
+	usage, listed := a.Queues[j.From]
 	switch {
-	case j.old.Type == topology.Stream || !exists:
+	case j.old.Type == topology.Stream || !listed && w.absent(ctx, j.Old()):
 		return true, nil
 	case j.Idle && !j.Lossy && (usage.Messages.N > 0 || !a.Clients.None() || a.Queues[j.hold.Name].Messages.N > 0):
 		return false, errDisturbed
@@ -120,15 +127,15 @@ func (w *wave) examine(ctx context.Context, j *job, a *topology.Activity, overdu
 func (w *wave) proveHolds(ctx context.Context) error {
 	jobs := slices.DeleteFunc(w.unstuck(), func(j *job) bool { return j.hold == nil })
 	return w.watch(ctx, jobs, func(j *job, a *topology.Activity, elapsed time.Duration) bool {
-		usage, exists := a.Queues[j.hold.Name]
+		usage, listed := a.Queues[j.hold.Name]
 		left := usage.Messages
-		if !a.Statistics && !left.Known && exists {
+		if !a.Statistics && !left.Known && listed {
 			// Only the mover consumes from hold, so the ready count will do.
 			ready, consumers, err := w.broker.Depth(ctx, j.hold.ID())
 			left = topology.Amount{N: int64(ready + consumers), Known: err == nil}
 		}
 		switch {
-		case !exists, left.None() && elapsed >= w.age(j.hold):
+		case !listed && w.absent(ctx, j.hold.ID()), left.None() && elapsed >= w.age(j.hold):
 			return true
 		case elapsed > w.age(j.hold)+w.Stall:
 			j.stuck = fmt.Errorf("%q still holds %s", j.hold.Name, left.Of("message"))

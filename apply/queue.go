@@ -173,7 +173,7 @@ func (w *wave) drain(ctx context.Context) error {
 // consumers. An auto-delete queue that has vanished is empty.
 func (w *wave) depth(ctx context.Context, j *job) (ready, consumers int, err error) {
 	ready, consumers, err = w.broker.Depth(ctx, j.Old())
-	if errors.Is(err, topology.ErrNotFound) {
+	if errors.Is(err, topology.ErrNotFound) && w.absent(ctx, j.Old()) {
 		return 0, 0, nil
 	}
 	if j.consumed = j.consumed || consumers > 0; consumers > 0 && !j.Cancel {

@@ -15,6 +15,14 @@ import (
 // reset leaves a node with nothing but the default vhost, the guest, and the
 // administrator that it is reached as.
 func (n *node) reset(t tb) {
+	// A shovel can outlive its vhost, and declare queues in the next of that name.
+	var parameters []struct{ Component, Vhost, Name string }
+	n.get(t, "parameters", &parameters)
+	for _, p := range parameters {
+		if p.Component == "shovel" {
+			n.api(t, "DELETE", "parameters/shovel/"+url.PathEscape(p.Vhost)+"/"+url.PathEscape(p.Name))
+		}
+	}
 	for _, name := range n.names(t, "vhosts") {
 		n.dropVhost(name)
 	}
@@ -97,8 +105,8 @@ func TestRealDefinitions(t *testing.T) {
 				}
 			}
 			for _, c := range d.Changes {
-				// Brokers disagree on which of a vhost's two descriptions counts.
-				if c.Kind != "vhost" || len(c.Fields) != 1 || c.Fields[0].Name != "description" && c.Fields[0].Name != "deletion_protection" {
+				// Before 4.0 a broker's import drops some of a vhost's metadata.
+				if c.Kind != "vhost" || c.Action != "update" || n.atLeast("4.0") {
 					t.Errorf("importing the file differs: %+v", c)
 				}
 			}
@@ -109,6 +117,10 @@ func TestRealDefinitions(t *testing.T) {
 			live.write("cluster.hcl", strings.Replace(string(users), `user "tester" {`, "user \"tester\" {\npassword = \"tester\"", 1))
 			exported := live.run(0, "export", "--include-secrets").stdout
 			n.reset(t)
+			if !n.atLeast("3.11") && strings.Contains(exported, "default_queue_type") {
+				live.run(1, "plan").says("needs RabbitMQ 3.11")
+				return
+			}
 			live.apply()
 			n.reset(t)
 			n.api(t, "POST", "definitions", exported)

@@ -176,6 +176,23 @@ func TestWaitsForABrokerThatIsStarting(t *testing.T) {
 	wait().exits(0).says("5 to create")
 }
 
+// A node of 3.13 answers so in its first second.
+func TestEmptyListingOfAStartingBroker(t *testing.T) {
+	t.Parallel()
+	n := shared(t)
+	p := newProject(t, n).declare(manyQueues, n.vhost(t), 2)
+	p.apply()
+	var listings atomic.Int64
+	starting, _ := p.through(on("/queues", func(w http.ResponseWriter, r *http.Request, pass http.Handler) {
+		if listings.Add(1) > 2 {
+			pass.ServeHTTP(w, r)
+		} else {
+			_, _ = io.WriteString(w, "[]")
+		}
+	}), n)
+	starting.settled()
+}
+
 func TestEasesOffWhenTheBrokerIsOverloaded(t *testing.T) {
 	t.Parallel()
 	n := shared(t)

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
@@ -19,8 +20,13 @@ import (
 	"rmqtf/plan"
 )
 
-// root is the project's folder.
-var root, _ = filepath.Abs("..")
+var (
+	// root is the project's folder.
+	root, _ = filepath.Abs("..")
+	// program is the test binary under another name, unless a benchmark has built
+	// the real one.
+	program = "rmqtf"
+)
 
 type suite struct{ *testing.M }
 
@@ -101,6 +107,8 @@ type result struct {
 	t              testing.TB
 	stdout, stderr string
 	status         int
+	seconds        float64
+	process        *os.ProcessState
 }
 
 func (r result) String() string {
@@ -116,7 +124,7 @@ func cleanEnv() []string {
 }
 
 func (p *project) command(args ...string) *exec.Cmd {
-	cmd := exec.Command("rmqtf", args...)
+	cmd := exec.Command(program, args...)
 	cmd.Dir, cmd.Env = p.dir, append(cleanEnv(), p.env...)
 	return cmd
 }
@@ -127,10 +135,11 @@ func (p *project) start(args ...string) (*os.Process, func() result) {
 	var stdout, stderr bytes.Buffer
 	cmd := p.command(args...)
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	started := time.Now()
 	check(p.t, cmd.Start())
 	return cmd.Process, func() result {
 		_ = cmd.Wait()
-		return result{p.t, stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
+		return result{p.t, stdout.String(), stderr.String(), cmd.ProcessState.ExitCode(), time.Since(started).Seconds(), cmd.ProcessState}
 	}
 }
 

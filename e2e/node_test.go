@@ -200,10 +200,13 @@ func (n *node) has(t tb, path string) bool {
 
 // names lists the names at a path.
 func (n *node) names(t tb, path string) (names []string) {
-	var rows []struct{ Name string }
+	var rows []any
 	n.get(t, path+"?disable_stats=true", &rows)
 	for _, row := range rows {
-		names = append(names, row.Name)
+		// What another test is deleting is listed as [].
+		if members, ok := row.(map[string]any); ok {
+			names = append(names, fmt.Sprint(members["name"]))
+		}
 	}
 	return names
 }

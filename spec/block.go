@@ -22,6 +22,14 @@ type scope struct {
 	scale int
 }
 
+// with returns a context that has one more object. HCL suggests function names
+// from the innermost context only, so each repeats them.
+func with(ctx *hcl.EvalContext, name string, members map[string]cty.Value) *hcl.EvalContext {
+	child := ctx.NewChild()
+	child.Functions, child.Variables = functions, map[string]cty.Value{name: cty.ObjectVal(members)}
+	return child
+}
+
 // eval returns an unknown value after an error.
 func (l *loader) eval(ctx *hcl.EvalContext, expr hclsyntax.Expression) cty.Value {
 	if l.stopped {
@@ -175,8 +183,7 @@ func (l *loader) expand(s scope, block *hclsyntax.Block) iter.Seq[scope] {
 				}
 				key = cty.StringVal(shield(text))
 			}
-			s.ctx = parent.NewChild()
-			s.ctx.Variables = map[string]cty.Value{"each": cty.ObjectVal(map[string]cty.Value{"key": key, "value": value})}
+			s.ctx = with(parent, "each", map[string]cty.Value{"key": key, "value": value})
 			if !l.count(block) || !yield(s) {
 				return
 			}

@@ -60,7 +60,7 @@ func prepare(root hclsyntax.Node, src []byte, iterations *int) hcl.Diagnostics {
 	diags := hclsyntax.VisitAll(root, func(node hclsyntax.Node) hcl.Diagnostics {
 		switch n := node.(type) {
 		case *hclsyntax.LiteralValueExpr:
-			disguise(n, n.SrcRange.SliceBytes(src))
+			return disguise(n, n.SrcRange.SliceBytes(src))
 		case *hclsyntax.ForExpr:
 			loops = append(loops, n)
 		case *hclsyntax.ObjectConsExpr:
@@ -76,21 +76,31 @@ func prepare(root hclsyntax.Node, src []byte, iterations *int) hcl.Diagnostics {
 	return diags
 }
 
-func disguise(n *hclsyntax.LiteralValueExpr, source []byte) {
+func disguise(n *hclsyntax.LiteralValueExpr, source []byte) hcl.Diagnostics {
 	switch n.Val.Type() {
 	case cty.Number:
+		if !bytes.ContainsAny(source, ".eE") {
+			return nil
+		}
+		// Written out, 1e999999999 would take a gigabyte.
+		const doubleRange = 1024
+		number := n.Val.AsBigFloat()
+		if exponent := number.MantExp(nil); number.IsInf() || max(exponent, -exponent) > doubleRange {
+			return hcl.Diagnostics{limitExceeded(n.SrcRange, "The number is beyond the range of a double")}
+		}
 		if bytes.ContainsRune(source, '.') {
-			n.Val = cty.NumberVal(n.Val.AsBigFloat().SetPrec(floatPrecision))
+			n.Val = cty.NumberVal(number.SetPrec(floatPrecision))
 		}
 	case cty.String:
 		if !bytes.ContainsFunc(source, func(r rune) bool { return r >= utf8.RuneSelf || r == '\\' }) {
-			return
+			return nil
 		}
 		raw, _ := hclsyntax.ParseStringLiteralToken(hclsyntax.Token{Type: hclsyntax.TokenQuotedLit, Bytes: source})
 		if cty.NormalizeString(raw) == n.Val.AsString() {
 			n.Val = cty.StringVal(shield(raw))
 		}
 	}
+	return nil
 }
 
 func repeatedKeys(object *hclsyntax.ObjectConsExpr, src []byte) (diags hcl.Diagnostics) {

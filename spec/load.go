@@ -99,7 +99,7 @@ func (s *Sources) Load() *Spec {
 	if l.incomplete {
 		// What seems undeclared may be in the part that could not be read.
 		l.Findings = slices.DeleteFunc(l.Findings, func(f *topology.Finding) bool {
-			return f.Code == topology.Undeclared || f.Code == topology.MissingExchange
+			return (f.Code == topology.Undeclared || f.Code == topology.MissingExchange) && (f.ID.Kind != "" || l.unparsed)
 		})
 	}
 	l.Locate(l.Findings)
@@ -127,9 +127,9 @@ type loader struct {
 
 	reported map[report]bool
 	failed   map[failure]bool
-	// incomplete says that some declarations could not be read, and stopped
-	// that a limit was passed.
-	incomplete, stopped bool
+	// incomplete says that some objects could not be read, unparsed that a whole
+	// file could not, and stopped that a limit was passed.
+	incomplete, unparsed, stopped bool
 
 	iterations, moduleUses, instances int
 }
@@ -152,7 +152,9 @@ func (l *loader) parse(files []*file) {
 	parseAll(files, &l.iterations)
 	for _, f := range files {
 		l.files[f.name] = f
-		l.incomplete = l.incomplete || f.body == nil
+		if f.body == nil {
+			l.incomplete, l.unparsed = true, true
+		}
 		l.diagnose(topology.Syntax, f.diags)
 	}
 }
@@ -169,7 +171,7 @@ func (l *loader) module(files []*file, inputs inputs, scale int) {
 			blocks = append(blocks, f.body.Blocks...)
 		}
 	}
-	ctx := (&hcl.EvalContext{Functions: functions}).NewChild()
+	ctx := &hcl.EvalContext{Functions: functions}
 	l.defineVariables(ctx, blocks, inputs)
 	l.defineLocals(ctx, blocks)
 	for _, block := range blocks {

@@ -84,7 +84,7 @@ func (s *Spec) Locate(findings topology.Findings) {
 			f.Place = s.place(f)
 		}
 		if f.Place != nil && s.files[f.Place.File] != nil {
-			f.Place.Snippet = topology.Scrub(s.files[f.Place.File].line(f.Place.Line).snippet(), s.secrets...)
+			f.Place.Snippet = s.files[f.Place.File].line(f.Place.Line).snippet(s.secrets)
 		}
 		if f.ID.Kind == "" {
 			f.Message = topology.Scrub(f.Message, s.secrets...)

@@ -9,6 +9,8 @@ import (
 	"rmqtf/topology"
 )
 
+const longestRead, longestShown = 4096, 200
+
 // line is one line of a file, fit to be shown.
 type line struct {
 	text string
@@ -63,6 +65,7 @@ func (f *file) split() {
 		start, secret = -1, false
 	}
 	for text := range strings.SplitSeq(string(f.src), "\n") {
+		text = text[:min(len(text), longestRead)]
 		if opensBlock := strings.Contains(text, "{"); opensBlock && guardedBlock.MatchString(text) {
 			closeBlock()
 			start = len(f.lines)
@@ -96,13 +99,11 @@ func (l *line) mask() {
 	}
 }
 
-func (l *line) snippet() string {
-	const longest = 200
-	if len(l.text) > longest {
-		// Cut after scrubbing, or half a URI would not be recognised.
-		if text := topology.Scrub(l.text); len(text) > longest {
-			return strings.ToValidUTF8(text[:longest], "") + "..."
-		}
+func (l *line) snippet(secrets []topology.Secret) string {
+	// Cut after scrubbing, or half a secret would not be recognised.
+	text := topology.Scrub(l.text, secrets...)
+	if len(text) > longestShown {
+		return strings.ToValidUTF8(text[:longestShown], "") + "..."
 	}
-	return l.text
+	return text
 }

@@ -149,7 +149,7 @@ func (l *loader) missing(block *hclsyntax.Block, in inputs, sensitive bool) cty.
 		l.errorf(topology.Invalid, in.call.DefRange(), "The module needs a value for its variable %q.", name).Fix("Add %s = ... to this block.", name)
 	case sensitive:
 		l.unset = append(l.unset, "var."+name)
-	case !l.incomplete:
+	case !l.unparsed:
 		l.errorf(topology.Invalid, block.DefRange(), "The variable %q has no value.", name).
 			Fix("Pass --var %[1]s=VALUE or --var-file FILE, set %[2]s%[1]s, or give it a default.", name, EnvPrefix)
 	}
@@ -228,9 +228,7 @@ func (l *loader) defineLocals(ctx *hcl.EvalContext, blocks []*hclsyntax.Block) {
 				l.undeclared(traversal, slices.Sorted(maps.Keys(attrs)))
 			}
 		}
-		child := ctx.NewChild()
-		child.Variables = map[string]cty.Value{"local": cty.ObjectVal(needed)}
-		if values[name] = l.eval(child, attr.Expr); !fits(values[name]) {
+		if values[name] = l.eval(with(ctx, "local", needed), attr.Expr); !fits(values[name]) {
 			l.refuse(attr.NameRange, "The local %q is larger than %d MiB, or nested more than %d deep", name, MaxFileSize>>20, MaxNesting)
 			values[name] = cty.DynamicVal
 		}

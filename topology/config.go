@@ -46,6 +46,13 @@ func (c *Config) Reach() []string {
 	return append([]string{}, c.Vhosts()...)
 }
 
+// Router routes through the declared objects alone.
+func (c *Config) Router() *Router {
+	objects := c.Objects.Clone()
+	SetQueueTypes(objects)
+	return NewRouter(objects, assumedVersion)
+}
+
 // Manages reports whether the object is declared and not external.
 func (c *Config) Manages(id ID) bool { return c.Objects.Has(id) && !c.External[id] }
 

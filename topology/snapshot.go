@@ -102,10 +102,13 @@ func (v Version) String() string { return fmt.Sprintf("%d.%d.%d", v[0], v[1], v[
 // Series returns the version without a zero patch number.
 func (v Version) Series() string { return strings.TrimSuffix(v.String(), ".0") }
 
-// Version of the broker behind a snapshot; the latest known if there is none.
+// assumedVersion stands in where there is no broker to ask.
+var assumedVersion = Version{4, 2}
+
+// Version returns that of the broker behind the snapshot.
 func (s *Snapshot) Version() Version {
 	if s.Broker == nil {
-		return Version{4, 2}
+		return assumedVersion
 	}
 	return s.Broker.Version
 }

@@ -2,6 +2,7 @@ package topology
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -19,7 +20,11 @@ func Nearest(word string, candidates []string) string {
 		if c == word || len(c) > len(word)+limit || len(c) < len(word)-limit {
 			continue
 		}
-		if d := levenshtein.Distance(lower, strings.ToLower(c), nil); d <= limit {
+		d := levenshtein.Distance(lower, strings.ToLower(c), nil)
+		if d == 2 && slices.Equal(slices.Sorted(strings.SplitSeq(word, "")), slices.Sorted(strings.SplitSeq(c, ""))) {
+			d = 1 // Two letters are swapped.
+		}
+		if d <= limit {
 			best, limit = c, d-1
 		}
 	}

@@ -34,7 +34,10 @@ func (c *Client) gathering(ctx context.Context) (*statistics, error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.statistics = s
+	// A node that is still starting reports an empty list of listeners.
+	if s.Listeners == nil || len(s.Listeners) > 0 {
+		c.statistics = s
+	}
 	return s, nil
 }
 
@@ -115,6 +118,7 @@ func (c *Client) Activity(ctx context.Context, vhost string) (*topology.Activity
 		}
 		a.Queues[live.Name] = u
 	}
+	delete(a.Queues, "") // A queue that vanished while it was listed.
 	return a, nil
 }
 

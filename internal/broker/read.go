@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -205,6 +206,20 @@ func (r *Reader) overview() error {
 
 // Snapshot waits for the listings and puts them together; see Client.Read.
 func (r *Reader) Snapshot(vhosts []string) (*topology.Snapshot, error) {
+	for started := time.Now(); ; r = r.client.NewReader(r.session.bound.ctx) {
+		snap, err := r.assemble(vhosts)
+		if !errors.Is(err, errStarting) || time.Since(started) > outageWait {
+			return snap, err
+		}
+		time.Sleep(metadataLag / 10)
+	}
+}
+
+// errStarting is for a node that answers before it has booted, or for a vhost
+// that is down. Its listing of queues is then empty, with no sign of a fault.
+var errStarting = errors.New("the broker lists no queues where it has some, as it does while it starts or a vhost is down; try again")
+
+func (r *Reader) assemble(vhosts []string) (*topology.Snapshot, error) {
 	keys, err := r.fetch(vhosts)
 	if err != nil {
 		return nil, err
@@ -218,13 +233,26 @@ func (r *Reader) Snapshot(vhosts []string) (*topology.Snapshot, error) {
 	for _, vhost := range vhosts {
 		wanted[vhost] = true
 	}
+	// Each queue also shows as a binding from the default exchange.
+	listed, implied := map[string]bool{}, map[string]bool{}
 	for _, key := range keys {
 		objects, _ := r.list(key.kind.Info(), key.vhost)
 		filter := vhosts != nil && key.vhost == "" && resources[key.kind].bulky
 		for _, o := range objects {
-			if !filter || wanted[vhostOf(o)] {
-				collect(snap.Objects, o)
+			if filter && !wanted[vhostOf(o)] {
+				continue
 			}
+			if binding, ok := o.(*topology.Binding); ok && binding.Name == "" {
+				implied[binding.Vhost] = implied[binding.Vhost] || binding.RoutingKey == binding.Destination
+			} else if key.kind == topology.KindQueue {
+				listed[vhostOf(o)] = true
+			}
+			collect(snap.Objects, o)
+		}
+	}
+	for vhost, hasQueues := range implied {
+		if hasQueues && !listed[vhost] {
+			return nil, errStarting
 		}
 	}
 	if err := r.completeVhosts(snap); err != nil {
@@ -266,8 +294,9 @@ func (r *Reader) completeVhosts(snap *topology.Snapshot) error {
 		Nodes topology.Table `json:"cluster_state"`
 	}
 	body, _ = r.body("vhosts" + noStatistics)
-	if json.Unmarshal(body, &rows) == nil && len(rows) > 0 {
-		snap.Broker.Nodes = len(rows[0].Nodes)
+	_ = json.Unmarshal(body, &rows)
+	for _, row := range rows {
+		snap.Broker.Nodes = max(snap.Broker.Nodes, len(row.Nodes))
 	}
 	return garbled("vhost-limits", err)
 }

@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+
+	"rmqtf/internal/definitions"
 )
 
 const (
@@ -201,7 +203,10 @@ func (s *session) get(target string, into any) error {
 	if err != nil {
 		return err
 	}
-	return garbled(target, json.Unmarshal(r.body, into))
+	if err := json.Unmarshal(r.body, into); !definitions.Vanished(err) {
+		return garbled(target, err)
+	}
+	return nil
 }
 
 // sent unwraps the result of one of rabbit-hole's writes. The body is in memory.

@@ -22,7 +22,7 @@ func (a *app) graphCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		g := render.Draw(offline(s.Config))
+		g := render.Draw(s.Config.Router())
 		if format.value == "dot" {
 			return g.Dot(a.stdout)
 		}

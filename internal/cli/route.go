@@ -69,7 +69,7 @@ func (c *routeCommand) run(paths []string) error {
 	if c.exchange == "amq.default" {
 		c.exchange = ""
 	}
-	route := offline(s.Config).Publish(topology.ExchangeID(c.vhost, c.exchange), m)
+	route := s.Config.Router().Publish(topology.ExchangeID(c.vhost, c.exchange), m)
 	if route.Hops[0].Outcome == topology.Absent {
 		var names []string
 		for id := range s.Config.Objects.Of(topology.KindExchange) {

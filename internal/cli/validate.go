@@ -29,17 +29,10 @@ func (a *app) validateCommand() *cobra.Command {
 	return cmd
 }
 
-// offline routes through what the files declare.
-func offline(cfg *topology.Config) *topology.Router {
-	objects := cfg.Objects.Clone()
-	topology.SetQueueTypes(objects)
-	return topology.NewRouter(objects, (&topology.Snapshot{}).Version())
-}
-
 func (a *app) validate(s *spec.Spec, format string) error {
 	findings := append(topology.Findings{}, s.Findings...)
 	if len(findings.Open(topology.Error)) == 0 {
-		findings = append(findings, topology.Lint(s.Config, offline(s.Config))...)
+		findings = append(findings, topology.Lint(s.Config, s.Config.Router())...)
 	}
 	for id, reason := range s.Config.Unchecked {
 		findings.Add(topology.Unchecked, id, "It is unchecked: %s.", reason).Severity = topology.Warning

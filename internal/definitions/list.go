@@ -52,7 +52,10 @@ func decodeRows(kind *topology.KindInfo, data []byte, vhost string, live bool) (
 	blank := kind.New(vhost, "")
 	for d.More() {
 		o := topology.Clone(blank)
-		if err := d.Decode(o); err != nil && !(live && undefinedFlag(err)) {
+		switch err := d.Decode(o); {
+		case live && Vanished(err):
+			continue
+		case err != nil && !(live && undefinedFlag(err)):
 			return nil, fmt.Errorf("item %d: %w", len(objects)+1, explain(err))
 		}
 		topology.Normalize(o)
@@ -60,6 +63,13 @@ func decodeRows(kind *topology.KindInfo, data []byte, vhost string, live bool) (
 	}
 	_, err := d.Token()
 	return objects, err
+}
+
+// Vanished recognises [] where a row belongs, which is how a broker lists an
+// object that is deleted while it answers. The other rows still decode.
+func Vanished(err error) bool {
+	mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err)
+	return ok && mismatch.Value == "array" && mismatch.Type.Kind() == reflect.Struct
 }
 
 // undefinedFlag recognises the text "undefined" where a flag belongs, which is
