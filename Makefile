@@ -25,6 +25,8 @@ lint:
 	go build ./...
 	go vet ./...
 	golangci-lint run
+	shellcheck .ci/run scripts/*
+	actionlint .github/workflows/*.yml examples/ci/github/*.yml
 
 dist:
 	goreleaser release --snapshot --clean

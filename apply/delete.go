@@ -82,6 +82,9 @@ func (r *run) deleteProven(c *plan.Change) error {
 		return r.write(c)
 	}
 	err := r.broker.DeleteQueue(r.safe, q, !c.Lossy, !c.Disruptive)
+	if errors.Is(err, topology.ErrConflict) {
+		return fmt.Errorf("%w; a client has just begun to use it, so it was kept; run plan again", err)
+	}
 	if err == nil {
 		r.markDone(c)
 	}

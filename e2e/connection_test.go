@@ -135,7 +135,7 @@ func TestCredentialsFollowNoRedirect(t *testing.T) {
 	n := shared(t)
 	elsewhere := newProxy(t, nil, n)
 	p, _ := newProject(t, n).declare(manyQueues, "any", 1).through(func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
-		http.Redirect(w, r, elsewhere.URL+r.URL.Path, http.StatusTemporaryRedirect)
+		http.Redirect(w, r, elsewhere.URL+r.URL.Path, http.StatusTemporaryRedirect) //nolint:gosec // That is the fault.
 	}, n)
 	if p.try("plan").failsInOneLine("credentials never follow a redirect"); elsewhere.requests.Load() > 0 {
 		t.Error("the redirect was followed")

@@ -309,7 +309,7 @@ func TestAtATerminal(t *testing.T) {
 	n := shared(t)
 	p := newProject(t, n).declare(manyQueues, n.vhost(t), 1).with("TERM=xterm", "NO_COLOR=")
 	session := func(p *project, answer string) string {
-		cmd := p.command("apply")
+		cmd := p.command(program, "apply")
 		terminal, err := pty.Start(cmd)
 		check(t, err)
 		defer terminal.Close()

@@ -95,7 +95,7 @@ func TestKilledAtRandom(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
 			s, tr, flags := c.start(t)
-			random := rand.New(rand.NewPCG(uint64(i), 1))
+			random := rand.New(rand.NewPCG(uint64(i), 1)) //nolint:gosec // Seeded on purpose.
 			for range 8 {
 				process, wait := s.start(applying(flags...)...)
 				eventually(t, "the run has the lock, or has ended", func() bool {

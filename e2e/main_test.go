@@ -123,8 +123,8 @@ func cleanEnv() []string {
 	})
 }
 
-func (p *project) command(args ...string) *exec.Cmd {
-	cmd := exec.Command(program, args...)
+func (p *project) command(name string, args ...string) *exec.Cmd {
+	cmd := exec.Command(name, args...)
 	cmd.Dir, cmd.Env = p.dir, append(cleanEnv(), p.env...)
 	return cmd
 }
@@ -132,8 +132,13 @@ func (p *project) command(args ...string) *exec.Cmd {
 // start runs rmqtf in the background, and returns the function that waits for it.
 func (p *project) start(args ...string) (*os.Process, func() result) {
 	p.t.Helper()
+	return p.launch(program, args...)
+}
+
+func (p *project) launch(name string, args ...string) (*os.Process, func() result) {
+	p.t.Helper()
 	var stdout, stderr bytes.Buffer
-	cmd := p.command(args...)
+	cmd := p.command(name, args...)
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	started := time.Now()
 	check(p.t, cmd.Start())

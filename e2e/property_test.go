@@ -24,7 +24,7 @@ var seed = flag.Uint64("seed", 1, "the seed of the property tests")
 // dice makes the random choices of one test.
 type dice struct{ *rand.Rand }
 
-func newDice(stream uint64) dice { return dice{rand.New(rand.NewPCG(*seed, stream))} }
+func newDice(stream uint64) dice { return dice{rand.New(rand.NewPCG(*seed, stream))} } //nolint:gosec // Seeded on purpose.
 
 func pick[T any](d dice, choices ...T) T { return choices[d.IntN(len(choices))] }
 

@@ -197,7 +197,10 @@ func (g *guard) checkQueueDeletion(q *topology.Queue) {
 
 func (g *guard) checkConsumers(q *topology.Queue, subject topology.ID) {
 	a, consumers := g.vhost(q.Vhost), g.usage(q.ID()).Consumers
-	g.doubts.Pending = g.doubts.Pending || a.Statistics && (a.Young || !consumers.Known)
+	g.doubts.Pending = g.doubts.Pending || a.Statistics && !consumers.Known
+	// A queue's own deletion and its replacement each check again, live.
+	unguarded := !a.Clients.None() && g.deleted(topology.VhostID(q.Vhost))
+	g.doubts.Lagging = g.doubts.Lagging || consumers.None() && (a.Young || unguarded) && !g.allows(topology.InUse, subject)
 	if !consumers.None() {
 		g.hazard(topology.InUse, subject, "The %s has %s, which the broker will cancel.", q.ID().Label(), consumers.Of("consumer")).
 			Fix("Stop them first, or make sure that they cope with basic.cancel.")

@@ -153,16 +153,17 @@ func (s *simulation) selectedBy(policies ...topology.AnyPolicy) (selected []*top
 // the limit first, and drops what is over it.
 func overflowFirst(c *Change) *Change {
 	var prelude topology.Object
-	if c.After != nil && rule(c.After).Definition[topology.Overflow] != nil {
+	switch {
+	case c.After != nil && rule(c.After).Definition[topology.Overflow] != nil:
 		prelude = topology.Clone(c.After)
 		r := rule(prelude)
 		r.Definition = r.Definition.Without(topology.MaxLength, topology.MaxLengthBytes)
-	} else if c.Before != nil {
+	case c.Before != nil:
 		// The limit is that of a policy which this change uncovers.
 		prelude = topology.Clone(c.Before)
 		r := rule(prelude)
 		r.Definition = r.Definition.With(topology.Overflow, topology.RejectPublish)
-	} else {
+	default:
 		return nil
 	}
 	return &Change{Action: Update, ID: c.ID, Before: c.Before, After: prelude, Pause: true}

@@ -34,6 +34,7 @@ var Schemas = func() map[string]*Schema {
 			s.Blocks = []string{string(topology.KindBinding)}
 		case topology.KindBinding:
 			s.Attributes = []string{"for_each", "source", "routing_keys"}
+		default:
 		}
 		if kind.MayBeExternal {
 			s.Attributes = append(s.Attributes, "external")

@@ -109,7 +109,8 @@ func (l *loader) variable(s scope, block *hclsyntax.Block, in inputs) cty.Value 
 
 	given, ok := in.values[name]
 	// CI systems pass a secret that they withhold as an empty string.
-	ok = ok && !(sensitive && given.env && given.text == "")
+	withheld := sensitive && given.env && given.text == ""
+	ok = ok && !withheld
 	v, at := given.value, block.DefRange()
 	if given.at != nil {
 		at = *given.at

@@ -25,8 +25,8 @@ func ParseAddress(text string) (Address, error) {
 		return Address{Kind(prefix), pattern}, nil
 	default:
 		if near := Nearest(prefix, KindNames()); near != "" {
-			return Address{}, fmt.Errorf("%q is not a kind: did you mean %q? If it is part of a name, start with queue: or exchange:",
-				prefix, near+":"+pattern)
+			return Address{}, fmt.Errorf("%q is not a kind: did you mean %q? If it is part of a name, write %q",
+				prefix, near+":"+pattern, "queue:"+text)
 		}
 	}
 	return Address{Pattern: text}, nil

@@ -4,7 +4,7 @@ package topology
 // Without secrets, users have no password and other objects that hold one are
 // left out; the findings say which.
 func Exportable(cfg *Config, secrets bool) (objects []Object, findings Findings) {
-	const passwordless = "It is exported without a password, and a broker that loads the file erases the one it has."
+	const erases = "It is exported without a password, and a broker that loads the file erases the one it has."
 	for _, o := range cfg.Objects.Sorted() {
 		id := o.ID()
 		reason, unchecked := cfg.Unchecked[id]
@@ -22,9 +22,9 @@ func Exportable(cfg *Config, secrets bool) (objects []Object, findings Findings)
 		case isUser && !secrets && (unchecked || SecretsOf(o) != nil):
 			user = Clone(user)
 			user.Password, user.PasswordHash, o = nil, nil, user
-			findings.Add(Skipped, id, passwordless).Fix("Pass --include-secrets.")
+			findings.Add(Skipped, id, erases).Fix("Pass --include-secrets.")
 		case isUser && SecretsOf(o) == nil:
-			findings.Add(Skipped, id, passwordless).Fix("Set password or password_hash, and pass --include-secrets.")
+			findings.Add(Skipped, id, erases).Fix("Set password or password_hash, and pass --include-secrets.")
 		case !secrets && (unchecked || SecretsOf(o) != nil):
 			findings.Add(Skipped, id, "It is left out, because it holds a secret.").Fix("Pass --include-secrets.")
 			continue

@@ -110,7 +110,7 @@ func Diff(kind *KindInfo, before, after Object) []Difference {
 			continue
 		}
 		b, a := f.Get(before), f.Get(after)
-		if Equal(b, a) && !(creating && f.Required) {
+		if Equal(b, a) && (!creating || !f.Required) {
 			continue
 		}
 		if _, isTable := f.Addr(after).(*Table); isTable {

@@ -123,7 +123,7 @@ type Activity struct {
 	// Passing says that the default exchange is carrying messages now, perhaps
 	// from clients that connect for each one.
 	Passing bool
-	// Young says that a client has connected since statistics were gathered.
+	// Young says that a client has connected too lately for the counts to show it.
 	Young bool
 	// Statistics says that missing counts will appear within seconds.
 	Statistics bool

@@ -132,7 +132,7 @@ func FuzzUnit(f *testing.F) {
 
 func TestSecretsPrintRedacted(t *testing.T) {
 	var table Table
-	text := `{"uri":["amqp://u:hunter2@h","amqps://h?password=hunter2"],"api_key":"hunter2","plain":"amqp://h","n":9007199254740993}`
+	text := `{"uri":["amqp://u:hunter2@h","amqps://h?password=hunter2"],"api_key":"hunter2","plain":"amqp://h","n":9007199254740993}` //nolint:gosec // Made up.
 	if err := json.Unmarshal([]byte(text), &table); err != nil {
 		t.Fatal(err)
 	}

@@ -56,7 +56,7 @@ type keyState []*keyNode
 
 // with adds a node, and the "#" nodes below it, which may take no word at all.
 func (s keyState) with(n *keyNode) keyState {
-	for ; n != nil && !(n.repeats && slices.Contains(s, n)); n = n.hash {
+	for ; n != nil && (!n.repeats || !slices.Contains(s, n)); n = n.hash {
 		s = append(s, n)
 	}
 	return s

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -94,7 +95,7 @@ func (c *Client) Activity(ctx context.Context, vhost string) (*topology.Activity
 		}
 		others, _, err := c.connections(ctx, vhost)
 		a.Clients = topology.Exactly(int64(len(others)))
-		a.Young = a.Statistics && slices.ContainsFunc(others, func(other connection) bool { return !other.gathered })
+		a.Young = a.Statistics && slices.ContainsFunc(others, connection.young)
 		return err
 	})
 	if err := group.Wait(); err != nil {
@@ -125,7 +126,14 @@ func (c *Client) Activity(ctx context.Context, vhost string) (*topology.Activity
 type connection struct {
 	Name, Vhost string
 	Label       string `json:"user_provided_name"`
-	gathered    bool
+	// Since is in Unix milliseconds. It is zero until statistics are gathered.
+	Since int64 `json:"connected_at"`
+}
+
+// young reports whether the counts of queues may not yet show what the client
+// does. They pass two stages of five seconds, and the connection itself only one.
+func (c connection) young() bool {
+	return c.Since == 0 || time.Since(time.UnixMilli(c.Since)) < 15*time.Second
 }
 
 // connections lists those of a vhost's clients, and says whether this client's
@@ -143,18 +151,18 @@ func (c *Client) connections(ctx context.Context, vhost string) (others []connec
 	}
 	tracked = slices.DeleteFunc(tracked, func(t connection) bool { return t.Vhost != vhost })
 	if len(tracked) > 0 && !gathers.Disabled {
-		if err := s.get(path("vhosts", vhost, "connections")+"?columns=name,user_provided_name", &gathered); err != nil {
+		if err := s.get(path("vhosts", vhost, "connections")+"?columns=name,user_provided_name,connected_at", &gathered); err != nil {
 			return nil, false, err
 		}
 	}
-	labels := map[string]string{}
+	details := map[string]connection{}
 	for _, g := range gathered {
-		labels[g.Name] = g.Label
+		details[g.Name] = g
 	}
 	own := c.openLink(vhost)
 	ownKnown = own == nil
 	for _, t := range tracked {
-		if t.Label, t.gathered = labels[t.Name]; own != nil && own.is(t) {
+		if t.Label, t.Since = details[t.Name].Label, details[t.Name].Since; own != nil && own.is(t) {
 			ownKnown = true
 		} else {
 			others = append(others, t)

@@ -279,7 +279,7 @@ func collect(set *topology.Set, o topology.Object) {
 		return
 	}
 	if twin, ok := set.Put(o).(*topology.Binding); ok {
-		b.Twins = append(twin.Twins, twin.Handle)
+		b.Twins = append([]string{twin.Handle}, twin.Twins...)
 	}
 }
 

@@ -51,7 +51,7 @@ allowed, in the files or with --allow. --auto-approve allows nothing.`,
   rmqtf apply preview --destroy --auto-approve`,
 		RunE: func(cmd *cobra.Command, paths []string) error { return c.run(cmd.Context(), orHere(paths)) },
 	}
-	c.planFlags.register(cmd)
+	c.register(cmd)
 	c.format = formatFlag(cmd, "text", "json")
 	flags := cmd.Flags()
 	flags.BoolVar(&c.autoApprove, "auto-approve", false, "do not ask")
@@ -206,14 +206,15 @@ func (c *applyCommand) report(result *apply.Result, err error, options plan.Opti
 		exit = blocked
 	}
 
-	if c.format.value == "json" {
+	switch {
+	case c.format.value == "json":
 		p.Findings = append(late, p.Findings...)
 		if writeErr := render.JSON(c.stdout, newOutcome(p, result, err)); writeErr != nil {
 			return writeErr
 		}
-	} else if refused {
+	case refused:
 		c.out.Plan(p)
-	} else if err == nil && len(result.Done) > 0 {
+	case err == nil && len(result.Done) > 0:
 		c.out.Line("%s", render.Applied(result.Done))
 	}
 	if flushErr := c.stdout.Flush(); err == nil {

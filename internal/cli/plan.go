@@ -39,8 +39,8 @@ PATH names files or folders, and defaults to the current folder.`,
   rmqtf plan topology --detailed-exitcode    # exits with 2 on drift`,
 		RunE: func(cmd *cobra.Command, paths []string) error { return c.run(cmd.Context(), orHere(paths)) },
 	}
-	c.planFlags.register(cmd)
-	c.format = formatFlag(cmd, "text", "json", "markdown")
+	c.register(cmd)
+	c.format = formatFlag(cmd, "text", "json", "markdown", "github")
 	cmd.Flags().StringVar(&c.saveTo, "out", "", "also write the JSON plan to `FILE`, for apply --plan")
 	cmd.Flags().StringVar(&c.against, "against", "", "compare with `SOURCE`, not a broker: a definitions file, a folder of HCL, or git:REF")
 	cmd.Flags().BoolVar(&c.detailed, "detailed-exitcode", false, "exit with 2 if there are changes")
@@ -78,6 +78,8 @@ func (c *planCommand) run(ctx context.Context, paths []string) error {
 		err = render.JSON(c.stdout, p.Document())
 	case "markdown":
 		err = render.Markdown(c.stdout, p)
+	case "github":
+		render.Annotations(c.stdout, p.Findings)
 	default:
 		c.out.Plan(p)
 	}

@@ -10,6 +10,7 @@ import (
 	"rmqtf/topology"
 )
 
+//nolint:gosec // The password is made up.
 const sample = `{
   "users": [{"name": "u", "password_hash": "", "tags": "b, a", "limits": []}],
   "vhosts": [{"name": "v", "description": "outer", "metadata": {"description": "inner", "default_queue_type": "quorum"}}],

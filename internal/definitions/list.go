@@ -55,7 +55,8 @@ func decodeRows(kind *topology.KindInfo, data []byte, vhost string, live bool) (
 		switch err := d.Decode(o); {
 		case live && Vanished(err):
 			continue
-		case err != nil && !(live && undefinedFlag(err)):
+		case live && undefinedFlag(err):
+		case err != nil:
 			return nil, fmt.Errorf("item %d: %w", len(objects)+1, explain(err))
 		}
 		topology.Normalize(o)

@@ -175,9 +175,8 @@ func short(label string) string {
 func mermaidText(label string) string {
 	var b strings.Builder
 	for i, r := range short(label) {
-		if unicode.IsLetter(r) || unicode.IsDigit(r) || i > 0 && strings.ContainsRune(" ,", r) {
-			b.WriteRune(r)
-		} else if r == '.' && i > 3 && !strings.HasSuffix(b.String(), "www") || r == '-' && i > 0 {
+		harmless := i > 0 && strings.ContainsRune(" ,-", r) || r == '.' && i > 3 && !strings.HasSuffix(b.String(), "www")
+		if unicode.IsLetter(r) || unicode.IsDigit(r) || harmless {
 			b.WriteRune(r)
 		} else {
 			fmt.Fprintf(&b, "#%d;", r)
