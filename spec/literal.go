@@ -57,21 +57,25 @@ func unshield(text string) string {
 // an object repeats, of which HCL would silently keep the last.
 func prepare(root hclsyntax.Node, src []byte, iterations *int) hcl.Diagnostics {
 	var loops []*hclsyntax.ForExpr
+	var calls []*hclsyntax.FunctionCallExpr
 	diags := hclsyntax.VisitAll(root, func(node hclsyntax.Node) hcl.Diagnostics {
 		switch n := node.(type) {
 		case *hclsyntax.LiteralValueExpr:
 			return disguise(n, n.SrcRange.SliceBytes(src))
 		case *hclsyntax.ForExpr:
 			loops = append(loops, n)
+		case *hclsyntax.FunctionCallExpr:
+			calls = append(calls, n)
 		case *hclsyntax.ObjectConsExpr:
 			return repeatedKeys(n, src)
 		}
 		return nil
 	})
 	for _, loop := range loops {
-		// The parentheses keep the collection visible to walks of the tree.
-		inner := &hclsyntax.ParenthesesExpr{Expression: loop.CollExpr, SrcRange: loop.CollExpr.Range()}
-		loop.CollExpr = metered{inner, iterations}
+		loop.CollExpr = metered{visible(loop.CollExpr), iterations}
+	}
+	for _, call := range calls {
+		shortcut(call)
 	}
 	return diags
 }

@@ -60,6 +60,14 @@ func (s *Sources) Vhosts() []string {
 	return slices.Sorted(maps.Keys(names))
 }
 
+// Size returns the length of the files in bytes.
+func (s *Sources) Size() (size int) {
+	for _, f := range s.files {
+		size += len(f.src)
+	}
+	return size
+}
+
 // Spec is a loaded set of files.
 type Spec struct {
 	// Config is complete only if Findings holds no error.

@@ -175,6 +175,34 @@ user "u" { name = var.name }
 	}
 }
 
+// Large collections take a shortcut, which must not show in the results.
+func TestQuestionsAboutLargeCollections(t *testing.T) {
+	for _, size := range []int{3, 40} {
+		for _, wrap := range [][2]string{{"", ""}, {"tomap", "tolist"}} {
+			cfg := valid(t, fmt.Sprintf(`
+locals {
+  byName = %s({ for i in range(%d) : "k${i}" => "v${i}" })
+  names  = %s([for i in range(%[2]d) : "k${i}"])
+}
+vhost "v" {
+  queue "q" {
+    for_each = { k1 = 1, none = %[2]d + 2 }
+    name = join(" ", [
+      lookup(local.byName, each.key, "default"), element(local.names, each.value), element(local.names, -1) == "k${%[2]d - 1}",
+      contains(keys(local.byName), each.key), contains(toset(local.names), each.key), contains(range(%[2]d), each.value),
+      length(local.names) == %[2]d, length(each.key), join("", [for n in ["a", "bb"] : length(n)]),
+    ])
+  }
+}`, wrap[0], size, wrap[1]), spec.Options{})
+			for _, name := range []string{"v1 k1 true true true true true 2 12", "default k2 true false false false true 4 12"} {
+				if !cfg.Objects.Has(topology.QueueID("v", name)) {
+					t.Errorf("size %d, %v: want %q among %v", size, wrap, name, labels(cfg))
+				}
+			}
+		}
+	}
+}
+
 func TestVariablePrecedence(t *testing.T) {
 	dir := folder(t, `
 variable "a" { default = "default" }

@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	rabbithole "github.com/michaelklishin/rabbit-hole/v2"
 
@@ -55,6 +56,8 @@ type Client struct {
 	endpoint  *url.URL
 	tls       *tls.Config
 	transport *transport
+	// large is the hint of Reader.Prefetch.
+	large atomic.Bool
 
 	mu sync.Mutex
 	// info is from the latest Read, and statistics from the first need of it.

@@ -17,9 +17,15 @@ import (
 	"rmqtf/topology"
 )
 
-// fewVhosts is how many vhosts are listed one by one. More take fewer round
-// trips when the whole cluster is listed.
-const fewVhosts = 8
+const (
+	// fewVhosts is how many vhosts are listed one by one. More take fewer round
+	// trips when the whole cluster is listed.
+	fewVhosts = 8
+	// manyVhosts takes its place for the bindings of a large topology, where
+	// round trips no longer count: the broker makes each listing on one core.
+	// Beyond it, the scan of all bindings that each listing starts with costs more.
+	manyVhosts = 64
+)
 
 // Reader takes one snapshot. It can start before it is known what is wanted.
 type Reader struct {
@@ -100,8 +106,14 @@ func (r *Reader) list(kind *topology.KindInfo, vhost string) ([]topology.Object,
 	})()
 }
 
-// Prefetch starts reading what Snapshot would need for the vhosts.
-func (r *Reader) Prefetch(vhosts []string) {
+// Prefetch starts reading what Snapshot would need for the vhosts. Large says
+// that they are likely to hold thousands of queues.
+func (r *Reader) Prefetch(vhosts []string, large bool) {
+	r.client.large.Store(large)
+	if r.client.endpoint.Scheme == "https" {
+		// The listings wait for the login, but their handshakes need not.
+		r.client.transport.warm(r.session.bound.ctx, len(topology.Kinds)+2)
+	}
 	go func() { _, _ = r.fetch(vhosts) }()
 }
 
@@ -114,8 +126,12 @@ func (r *Reader) fetch(vhosts []string) ([]listingKey, error) {
 	var keys []listingKey
 	for _, kind := range topology.Kinds {
 		l := resources[kind.Kind].listing
+		most := fewVhosts
+		if kind.Kind == topology.KindBinding && r.client.large.Load() {
+			most = manyVhosts
+		}
 		r.mu.Lock()
-		whole := !l.bulky || vhosts == nil || len(vhosts) > fewVhosts || r.listings[listingKey{kind.Kind, ""}] != nil
+		whole := !l.bulky || vhosts == nil || len(vhosts) > most || r.listings[listingKey{kind.Kind, ""}] != nil
 		r.mu.Unlock()
 		switch {
 		case !b.Role.Has(l.reader):
@@ -129,8 +145,13 @@ func (r *Reader) fetch(vhosts []string) ([]listingKey, error) {
 	}
 	var group errgroup.Group
 	// The bindings take longest, and come late in the list.
+	turns := make(chan struct{}, 3*fewVhosts)
 	for _, key := range slices.Backward(keys) {
 		group.Go(func() error {
+			if key.vhost != "" {
+				turns <- struct{}{}
+				defer func() { <-turns }()
+			}
 			_, err := r.list(key.kind.Info(), key.vhost)
 			if key.vhost != "" {
 				// Snapshot tells an absent vhost from a hidden one.

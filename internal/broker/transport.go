@@ -10,6 +10,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
 	"strconv"
 	"strings"
@@ -61,6 +62,22 @@ func newTransport(endpoint *url.URL, s Settings, config *tls.Config) *transport 
 			// Compressing costs a broker on this machine more than it saves.
 			DisableCompression: host == "localhost" || net.ParseIP(host).IsLoopback(),
 		},
+	}
+}
+
+// warm opens connections for later requests. It starts requests without
+// credentials, and calls each off once its dial is under way, which then goes on.
+func (t *transport) warm(ctx context.Context, connections int) {
+	for range connections {
+		ctx, cancel := context.WithCancel(ctx)
+		ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{ConnectStart: func(string, string) { cancel() }})
+		req, _ := http.NewRequestWithContext(ctx, http.MethodHead, t.endpoint.String()+"/", nil)
+		go func() {
+			defer cancel()
+			if res, err := t.base.RoundTrip(req); err == nil {
+				_ = res.Body.Close()
+			}
+		}()
 	}
 }
 

@@ -124,7 +124,7 @@ func loadAndRead(ctx context.Context, client *broker.Client, paths []string, opt
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	reader := client.NewReader(ctx)
-	reader.Prefetch(append([]string{}, sources.Vhosts()...))
+	reader.Prefetch(append([]string{}, sources.Vhosts()...), sources.Size() > 1<<20)
 	s := sources.Load()
 	if len(s.Findings.Open(topology.Error)) > 0 {
 		return s, nil, nil
