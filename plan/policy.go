@@ -134,13 +134,9 @@ func (s *simulation) selectedBy(policies ...topology.AnyPolicy) (selected []*top
 			continue
 		}
 		r := policy.Terms()
-		queues, prefix := s.queues[r.Vhost], r.Prefix()
-		first, _ := slices.BinarySearchFunc(queues, prefix, func(q *topology.Queue, name string) int { return cmp.Compare(q.Name, name) })
-		for _, q := range queues[first:] {
-			if !strings.HasPrefix(q.Name, prefix) {
-				break
-			}
-			if !seen[q] && r.Selects(q) {
+		literal := r.Literal()
+		for _, q := range s.queues[r.Vhost] {
+			if literal.In(q.Name) && !seen[q] && r.Selects(q) {
 				seen[q], selected = true, append(selected, q)
 			}
 		}

@@ -18,8 +18,8 @@ const (
 	MaxModuleDepth = 16
 	MaxModuleUses  = 10_000
 	MaxExpansion   = 250_000
-	MaxObjects     = 500_000
-	MaxIterations  = 1_000_000
+	MaxObjects     = 300_000
+	MaxIterations  = 400_000
 )
 
 // tooLarge is the Extra of a diagnostic about a limit.

@@ -3,6 +3,7 @@ package topology
 import (
 	"maps"
 	"slices"
+	"strings"
 )
 
 var applyToType = map[string]string{"classic_queues": Classic, "quorum_queues": Quorum, "streams": Stream}
@@ -68,11 +69,16 @@ type policyGroup struct {
 	vhost string
 }
 
-// policyIndex files rules under the literal prefix of their pattern, so that a
-// name is tried only against those that can match it.
+// policyIndex files rules under the literal of their pattern, so that a name is
+// tried only against those that can match it.
 type policyIndex struct {
-	byPrefix map[string][]*Rule
-	lengths  []int
+	byLiteral map[Literal][]*Rule
+	shapes    []literalShape
+}
+
+type literalShape struct {
+	length int
+	floats bool
 }
 
 // NewPolicies indexes the policies of a set, for a broker of the given version.
@@ -87,32 +93,32 @@ func NewPolicies(s *Set, v Version) *Policies {
 // Swap takes one policy out and puts another in. Either may be nil.
 func (ps *Policies) Swap(out, in AnyPolicy) {
 	if out != nil {
-		index, prefix := ps.slot(out)
-		index.byPrefix[prefix] = slices.DeleteFunc(index.byPrefix[prefix], func(r *Rule) bool { return r.Name == out.Terms().Name })
+		index, literal := ps.slot(out)
+		index.byLiteral[literal] = slices.DeleteFunc(index.byLiteral[literal], func(r *Rule) bool { return r.Name == out.Terms().Name })
 	}
 	if in != nil {
-		index, prefix := ps.slot(in)
-		index.byPrefix[prefix] = append(index.byPrefix[prefix], in.Terms())
-		if !slices.Contains(index.lengths, len(prefix)) {
-			index.lengths = append(index.lengths, len(prefix))
+		index, literal := ps.slot(in)
+		index.byLiteral[literal] = append(index.byLiteral[literal], in.Terms())
+		if shape := (literalShape{len(literal.Text), literal.Floats}); !slices.Contains(index.shapes, shape) {
+			index.shapes = append(index.shapes, shape)
 		}
 	}
 }
 
-func (ps *Policies) slot(p AnyPolicy) (*policyIndex, string) {
+func (ps *Policies) slot(p AnyPolicy) (*policyIndex, Literal) {
 	group := policyGroup{p.ID().Kind, p.Terms().Vhost}
 	if ps.groups[group] == nil {
-		ps.groups[group] = &policyIndex{byPrefix: map[string][]*Rule{}}
+		ps.groups[group] = &policyIndex{byLiteral: map[Literal][]*Rule{}}
 	}
-	return ps.groups[group], p.Terms().Prefix()
+	return ps.groups[group], p.Terms().Literal()
 }
 
-// Prefix starts every name that the rule's pattern matches.
-func (r *Rule) Prefix() string {
+// Literal returns text that every name holds which the rule's pattern matches.
+func (r *Rule) Literal() Literal {
 	if pattern, err := CompilePattern(r.Pattern); err == nil {
-		return pattern.Prefix
+		return pattern.literal
 	}
-	return ""
+	return Literal{}
 }
 
 // Selecting returns the rules of one kind that select an object.
@@ -123,13 +129,13 @@ func (ps *Policies) Selecting(kind Kind, o Object) []*Rule {
 		return nil
 	}
 	var rules []*Rule
-	for _, n := range index.lengths {
-		if n > len(id.Name) {
-			continue
-		}
-		for _, r := range index.byPrefix[id.Name[:n]] {
-			if r.Selects(o) {
-				rules = append(rules, r)
+	for _, shape := range index.shapes {
+		for at := 0; at+shape.length <= len(id.Name) && (at == 0 || shape.floats); at++ {
+			text := id.Name[at : at+shape.length]
+			for _, r := range index.byLiteral[Literal{text, shape.floats}] {
+				if first := strings.Index(id.Name, text) == at; first && r.Selects(o) {
+					rules = append(rules, r)
+				}
 			}
 		}
 	}

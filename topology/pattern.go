@@ -4,6 +4,7 @@ import (
 	"errors"
 	"regexp"
 	"regexp/syntax"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -15,9 +16,7 @@ import (
 // Pattern is a policy's or permission's regular expression. The broker uses
 // PCRE, unanchored and on bytes.
 type Pattern struct {
-	// Prefix starts every name that matches.
-	Prefix string
-
+	literal      Literal
 	linear       *regexp.Regexp
 	backtracking *regexp2.Regexp
 }
@@ -40,7 +39,7 @@ func CompilePattern(text string) (*Pattern, error) {
 	source := bytesAsRunes(text)
 	var err error
 	if p.linear, err = regexp.Compile(source); err == nil {
-		p.Prefix = anchoredPrefix(source)
+		p.literal = literalOf(source)
 	} else if p.backtracking, err = regexp2.Compile(respell(source), regexp2.RE2); err == nil {
 		p.backtracking.MatchTimeout = time.Second
 	} else {
@@ -65,7 +64,7 @@ func respell(source string) string {
 // counts as one, which is the cautious answer for a policy.
 func (p *Pattern) Match(name string) bool {
 	if p.linear != nil {
-		return strings.HasPrefix(name, p.Prefix) && p.linear.MatchString(bytesAsRunes(name))
+		return p.literal.In(name) && p.linear.MatchString(bytesAsRunes(name))
 	}
 	matched, err := p.backtracking.MatchString(bytesAsRunes(name))
 	return matched || err != nil
@@ -86,18 +85,39 @@ func bytesAsRunes(text string) string {
 	return string(runes)
 }
 
-func anchoredPrefix(source string) string {
+// Literal is text that every match of a pattern holds. It may be empty.
+type Literal struct {
+	Text string
+	// Floats says that it may stand anywhere in a name, not only at the start.
+	Floats bool
+}
+
+// In reports whether a name holds the literal.
+func (l Literal) In(name string) bool {
+	return strings.HasPrefix(name, l.Text) || l.Floats && strings.Contains(name, l.Text)
+}
+
+// literalOf returns the longest literal of a pattern.
+func literalOf(source string) (longest Literal) {
 	re, err := syntax.Parse(source, syntax.Perl)
-	if err != nil || re.Op != syntax.OpConcat || len(re.Sub) < 2 ||
-		re.Sub[0].Op != syntax.OpBeginText || re.Sub[1].Op != syntax.OpLiteral || re.Sub[1].Flags&syntax.FoldCase != 0 {
-		return ""
+	if err != nil {
+		return longest
 	}
-	var prefix []byte
-	for _, r := range re.Sub[1].Rune {
-		if r >= utf8.RuneSelf {
-			break
+	parts := []*syntax.Regexp{re}
+	if re.Op == syntax.OpConcat {
+		parts = re.Sub
+	}
+	for i, part := range parts {
+		if part.Op != syntax.OpLiteral || part.Flags&syntax.FoldCase != 0 {
+			continue
 		}
-		prefix = utf8.AppendRune(prefix, r)
+		ascii := part.Rune
+		if end := slices.IndexFunc(ascii, func(r rune) bool { return r >= utf8.RuneSelf }); end >= 0 {
+			ascii = ascii[:end]
+		}
+		if len(ascii) > len(longest.Text) {
+			longest = Literal{string(ascii), i != 1 || parts[0].Op != syntax.OpBeginText}
+		}
 	}
-	return string(prefix)
+	return longest
 }

@@ -77,9 +77,14 @@ func TestPatternsArePCRE(t *testing.T) {
 		{"", "any", true}, {"der", "orders", true}, {`^(?!amq\.)`, "amq.x", false}, {`^(?!amq\.)`, "x", true},
 		{"^.$", "é", false}, {"^..$", "é", true}, {"^é", "é", true}, {"(?i)^ab", "AB", true}, {"^a|b", "xb", true}, {"^ab?", "a", true},
 		{`^(?=a)\Qa.\E$`, "ab", false}, {"^a++b", "aab", true}, {`^(a)\1`, "aa", true},
+		{`\.a$`, "x.a.a", true}, {`\.a$`, "x.a.b", false}, {"^a.*bcd", "axbcd", true}, {"^.ab", "xab", true}, {"aé", "xaé", true},
 	} {
 		if p, err := CompilePattern(c.pattern); err != nil || p.Match(c.name) != c.want {
 			t.Errorf("%q on %q: want %t, error %v", c.pattern, c.name, c.want, err)
+		}
+		index := NewPolicies(NewSet(&Policy{Rule{Pattern: c.pattern, ApplyTo: "all"}}), assumedVersion)
+		if found := len(index.Selecting(KindPolicy, &Queue{Meta: Meta{Name: c.name}})); found != map[bool]int{true: 1}[c.want] {
+			t.Errorf("%q on %q: the index finds it %d times", c.pattern, c.name, found)
 		}
 	}
 }

@@ -56,7 +56,7 @@ func (c *Client) link(ctx context.Context, vhost string) (*link, error) {
 	uri.Vhost = vhost
 	l := &link{label: "rmqtf " + rand.Text(), user: uri.Username}
 	config := amqp.Config{
-		Vhost: vhost, Heartbeat: 10 * time.Second, Dial: amqp.DefaultDial(dialTimeout), TLSClientConfig: c.tls.Clone(),
+		Vhost: vhost, Heartbeat: 10 * time.Second, Dial: dialBatched, TLSClientConfig: c.tls.Clone(),
 		SASL: []amqp.Authentication{uri.PlainAuth()}, Properties: amqp.Table{"connection_name": l.label},
 	}
 	address := uri.Scheme + "://" + net.JoinHostPort(uri.Host, strconv.Itoa(uri.Port))

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -30,11 +31,15 @@ func Read(r io.Reader, vhost string) (*topology.Set, error) {
 	if len(data) > MaxSize {
 		return nil, fmt.Errorf("it is larger than %d MiB; export one vhost at a time", MaxSize>>20)
 	}
+	// The JSON decoder would silently change the names in such a file.
+	if _, valid, err := transform.Bytes(encoding.UTF8Validator, data); err != nil {
+		return nil, fmt.Errorf("it is not UTF-8, at line %d; save it in that encoding", lineAt(data, int64(valid)))
+	}
 	var sections map[string]json.RawMessage
 	if err := json.Unmarshal(data, &sections); err != nil {
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 			// The library's own text quotes a character, perhaps of a password.
-			return nil, fmt.Errorf("it is not valid JSON, or is nested too deeply, at line %d", bytes.Count(data[:syntax.Offset], []byte("\n"))+1)
+			return nil, fmt.Errorf("it is not valid JSON, or is nested too deeply, at line %d", lineAt(data, syntax.Offset))
 		}
 		return nil, errors.New("it is not a JSON object, as a definitions file is")
 	}
@@ -67,6 +72,8 @@ func Read(r io.Reader, vhost string) (*topology.Set, error) {
 	complete(set)
 	return set, nil
 }
+
+func lineAt(data []byte, offset int64) int { return bytes.Count(data[:offset], []byte("\n")) + 1 }
 
 func unmarshalIfSet(data json.RawMessage, table *topology.Table) error {
 	if data == nil {
