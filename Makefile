@@ -19,7 +19,7 @@ soak:
 BENCH = .
 bench:
 	scripts/broker install
-	cd e2e && go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 90m
+	cd e2e && go test -run '^$$' -bench '$(value BENCH)' -benchtime 1x -timeout 90m
 
 lint:
 	go build ./...

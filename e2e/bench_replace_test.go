@@ -5,6 +5,7 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"testing"
 	"time"
 
@@ -72,13 +73,20 @@ func BenchmarkMover(b *testing.B) {
 	defer mover.Close()
 	_, err = mover.Read(context.Background(), nil)
 	check(b, err)
-	compare(fmt.Sprintf("moving %d messages", count), race(5, timed(func() {
+	shovel := func(uri string) func() float64 {
+		return timed(func() {
+			n.api(b, "PUT", "parameters/shovel/%2F/rival",
+				fmt.Sprintf(`{"value":{"src-uri":%[1]q,"src-queue":"from","dest-uri":%[1]q,"dest-exchange":"through","ack-mode":"on-confirm"}}`, uri))
+		})
+	}
+	headroom := make([]byte, 48<<20) // As the program has.
+	times := race(5, timed(func() {
 		_, err := mover.Move(context.Background(), topology.QueueID("/", "from"), topology.ExchangeID("/", "through"), false, func(int) bool { return true })
 		check(b, err)
-	}), timed(func() {
-		n.api(b, "PUT", "parameters/shovel/%2F/rival",
-			`{"value":{"src-uri":"amqp://","src-queue":"from","dest-uri":"amqp://","dest-exchange":"through","ack-mode":"on-confirm"}}`)
-	})), "shovel", 1)
+	}), shovel("amqp://"), shovel("amqp://127.0.0.1:"+n.ports["AMQP_PORT"]))
+	runtime.KeepAlive(headroom)
+	compare(fmt.Sprintf("moving %d messages, shovel inside the broker", count), times, "shovel", 1)
+	compare(fmt.Sprintf("moving %d messages, shovel over AMQP", count), []float64{times[0], times[2]}, "shovel", 1)
 
 	for _, backlog := range []int{20_000, 200_000} {
 		s := newShop(b, n, classic)

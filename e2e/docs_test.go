@@ -22,7 +22,7 @@ import (
 var (
 	fenced      = regexp.MustCompile("(?ms)^```(hcl|console|sh)\n(.*?)^```$")
 	fileComment = regexp.MustCompile(`^# (\S+\.hcl)\n`)
-	commandLine = regexp.MustCompile(`(?m)^[ -]*rmqtf ([^#>\n]*)`)
+	commandLine = regexp.MustCompile(`(?m)^[ -]*rmqtf ([^#>|\n]*)`)
 	link        = regexp.MustCompile(`\]\(([^):#]*)(#[^)]*)?\)`)
 	heading     = regexp.MustCompile(`(?m)^#+ (.*)$`)
 	quotation   = regexp.MustCompile(`(?m)^> ### rmqtf.*\n(>.*\n)*`)

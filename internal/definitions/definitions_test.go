@@ -63,7 +63,7 @@ shovel "s" definition.reconnect-delay=0 definition.src-uri=(sensitive)
 func TestBadFilesNameTheirCause(t *testing.T) {
 	for text, want := range map[string]string{
 		"{\n\"queues\": [\n}": "at line 3",
-		"{\n\"caf\xe9\": 1}": "not UTF-8, at line 2",
+		"{\n\"caf\xe9\": 1}":  "not UTF-8, at line 2",
 		`[]`:                  "not a JSON object",
 		`{"name": "package"}`: "none of the lists",
 		`{"queues": {}}`:      "in queues: expected a JSON array",
