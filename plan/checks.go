@@ -64,7 +64,7 @@ func (p *planner) checkDeletion(c *Change) {
 		source := o.From()
 		if !p.cfg.Objects.Has(source) && !topology.Builtin(source) && !p.deleted(source) && !p.deleted(o.To()) && p.Broker != nil {
 			p.Findings.Add(topology.InUse, c.ID, "It comes from an exchange that the files do not declare, so someone else may rely on it.").
-				Fix("Declare the binding, or keep it with ignore = [%q].", topology.AddressOf(c.ID))
+				Fix("Declare the binding, or keep it with ignore = %s.", topology.AddressOf(c.ID).List())
 		}
 	}
 }

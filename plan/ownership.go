@@ -173,6 +173,6 @@ func (p *planner) reportLeftBehind() {
 			where = "its vhost block"
 		}
 		p.Findings.Add(topology.NotPruned, id, "It is not declared and not pruned, so it stays on the broker.").
-			Fix("To delete it, add prune = [%q] to %s.", topology.AddressOf(id), where)
+			Fix("To delete it, add prune = %s to %s.", topology.AddressOf(id).List(), where)
 	}
 }

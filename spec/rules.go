@@ -67,7 +67,7 @@ func (l *loader) addresses(s scope, block *hclsyntax.Block, name string) (addres
 		case topLevel && block.Type != "settings":
 			err = fmt.Errorf("%q is about a top-level kind, so it belongs in the settings block", text)
 		case !topLevel && block.Type == "settings":
-			err = fmt.Errorf("here an address starts with one of %s and a colon", strings.Join(blockNames(true), ", "))
+			err = fmt.Errorf("here an address starts with its kind, one of %s, as in %q", strings.Join(blockNames(true), ", "), "user:"+a.Pattern)
 		}
 		if l.reject(block.Body.Attributes[name], err); err == nil {
 			addresses = append(addresses, a)

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/hashicorp/hcl/v2/hclwrite"
@@ -81,7 +80,7 @@ func (w *writer) blocks(objects []topology.Object) {
 
 func (w *writer) block(o topology.Object, contents []topology.Object) {
 	id := o.ID()
-	fmt.Fprintf(&w.out, "%s %s {\n", id.Kind, quote(id.Name))
+	fmt.Fprintf(&w.out, "%s %s {\n", id.Kind, topology.Quote(id.Name))
 	opened := w.out.Len()
 	switch {
 	case topology.Builtin(id):
@@ -166,7 +165,7 @@ func (w *writer) value(o topology.Object, key string, value any, indent int) str
 	var opener, closer, comma, pad string
 	switch v := value.(type) {
 	case string:
-		return quote(v)
+		return topology.Quote(v)
 	case topology.Secret:
 		return "var." + w.variable(o.ID(), key)
 	case []any:
@@ -209,29 +208,5 @@ func tableKey(key string) string {
 	if hclsyntax.ValidIdentifier(key) && topology.FormatKey(key) == key && !slices.Contains([]string{"for", "null", "true", "false"}, key) {
 		return key
 	}
-	return quote(key)
-}
-
-// quote writes a string literal. hclwrite would normalise the text first.
-func quote(text string) string {
-	var b strings.Builder
-	b.WriteByte('"')
-	for i, r := range text {
-		switch {
-		case r == '"' || r == '\\':
-			b.WriteString(`\` + string(r))
-		case r == '\n':
-			b.WriteString(`\n`)
-		case r == '\t':
-			b.WriteString(`\t`)
-		case r > 0xFFFF && !unicode.IsPrint(r):
-			fmt.Fprintf(&b, `\U%08x`, r)
-		case !unicode.IsPrint(r), r == '{' && i > 0 && (text[i-1] == '$' || text[i-1] == '%'):
-			// Doubling the sign would misfire after another sign.
-			fmt.Fprintf(&b, `\u%04x`, r)
-		default:
-			b.WriteRune(r)
-		}
-	}
-	return b.String() + `"`
+	return topology.Quote(key)
 }

@@ -42,6 +42,9 @@ func (a Address) String() string {
 	return string(a.Kind) + ":" + a.Pattern
 }
 
+// List writes the address as the value of prune or ignore, or within allow.
+func (a Address) List() string { return "[" + Quote(a.String()) + "]" }
+
 // Matches reports whether the address selects the object.
 func (a Address) Matches(id ID) bool {
 	kindMatches := a.Kind == id.Kind || a.Kind == "" && (id.Kind == KindQueue || id.Kind == KindExchange)

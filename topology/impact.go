@@ -81,7 +81,7 @@ func (c *comparison) touch(o Object) {
 		c.focusOn(t.ID(), anyKey, true)
 	case *Queue:
 		if !c.after.Objects.Has(t.ID()) {
-			c.record(&Impact{Vhost: t.Vhost, Key: t.Name}, Route{Queues: []string{t.Name}}, Route{}, nil)
+			c.record(&Impact{Vhost: t.Vhost, Key: t.Name}, Route{Queues: []string{t.Name}}, Route{}, map[string]sighting{})
 		}
 	case *Policy:
 		if c.alternatesChecked {
@@ -155,7 +155,7 @@ func (c *comparison) compareAt(entry ID) {
 		}
 		route = (*Router).Deliver
 	}
-	seen := map[string]bool{}
+	seen := map[string]sighting{}
 	var opaque []string
 	complete := witnesses(switches, focus, c.effort, func(m Message) {
 		was, now := route(c.before, entry, m), route(c.after, entry, m)
@@ -186,20 +186,29 @@ func (c *comparison) receivesDeadLetters(exchange ID) bool {
 	return false
 }
 
-// record keeps an impact unless nothing changes or seen has one like it.
-func (c *comparison) record(i *Impact, was, now Route, seen map[string]bool) {
+// sighting is the impact that stands for one effect. It is odd if its witness
+// matches only because a "#" may take no word.
+type sighting struct {
+	*Impact
+	odd bool
+}
+
+// record keeps an impact unless nothing changes or seen has one like it. An odd
+// witness would make a change look like a corner case, so it gives way to the next.
+func (c *comparison) record(i *Impact, was, now Route, seen map[string]sighting) {
 	if slices.Equal(was.Queues, now.Queues) {
 		return
 	}
 	i.Lost, i.Gained, i.Unroutable = missingFrom(now.Queues, was.Queues), missingFrom(was.Queues, now.Queues), len(now.Queues) == 0
-	if seen != nil {
-		effect := fmt.Sprint(strings.Join(i.Lost, "\n"), "\r", strings.Join(i.Gained, "\n"), "\r", i.Unroutable)
-		if seen[effect] {
-			return
-		}
-		seen[effect] = true
+	odd := slices.ContainsFunc(slices.Concat(was.Hops, now.Hops), func(h Hop) bool {
+		return h.Binding != nil && strings.Contains(h.Binding.RoutingKey, "#") && len(splitKey(h.Binding.RoutingKey)) > len(splitKey(i.Key))
+	})
+	effect := fmt.Sprint(strings.Join(i.Lost, "\n"), "\r", strings.Join(i.Gained, "\n"), "\r", i.Unroutable)
+	if first := seen[effect]; first.Impact == nil {
+		seen[effect], c.impacts = sighting{i, odd}, append(c.impacts, i)
+	} else if first.odd && !odd {
+		*first.Impact, seen[effect] = *i, sighting{first.Impact, false}
 	}
-	c.impacts = append(c.impacts, i)
 }
 
 // missingFrom returns the names that the sorted list lacks, never nil.
@@ -237,7 +246,7 @@ func (c *comparison) compareDeadLetters(touched []Object) {
 		if inbound == nil {
 			inbound = Inbound(c.after.Objects)
 		}
-		seen := map[string]bool{}
+		seen := map[string]sighting{}
 		for _, m := range c.after.arrivals(current, inbound) {
 			var routes [2]Route
 			var to ID

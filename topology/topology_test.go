@@ -196,8 +196,8 @@ func topicWith(keys ...string) *Router {
 func TestImpactsWorkFromWildcards(t *testing.T) {
 	explosive := "#.a" + strings.Repeat(".*", 24)
 	for _, c := range []struct{ before, after, want string }{
-		{"order.#", "order.*", `lost "order"`},
-		{"order.*", "order.#", `gained "order"`},
+		{"order.#", "order.*", `lost "order.x.x"`},
+		{"order.*", "order.#", `gained "order.x.x"`},
 		{"a.*.#", "a.#.*", ""},
 		{"#", "#.#", ""},
 		{"a.#", "a a.*.#", ""},

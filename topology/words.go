@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/agext/levenshtein"
 	"github.com/dustin/go-humanize"
@@ -63,3 +64,27 @@ func Quoted(names []string) []string {
 }
 
 func oneOf(names []string) string { return english.WordSeries(Quoted(names), "or") }
+
+// Quote writes text as a string literal of the files. hclwrite would normalise the text first.
+func Quote(text string) string {
+	var b strings.Builder
+	b.WriteByte('"')
+	for i, r := range text {
+		switch {
+		case r == '"' || r == '\\':
+			b.WriteString(`\` + string(r))
+		case r == '\n':
+			b.WriteString(`\n`)
+		case r == '\t':
+			b.WriteString(`\t`)
+		case r > 0xFFFF && !unicode.IsPrint(r):
+			fmt.Fprintf(&b, `\U%08x`, r)
+		case !unicode.IsPrint(r), r == '{' && i > 0 && (text[i-1] == '$' || text[i-1] == '%'):
+			// Doubling the sign would misfire after another sign.
+			fmt.Fprintf(&b, `\u%04x`, r)
+		default:
+			b.WriteRune(r)
+		}
+	}
+	return b.String() + `"`
+}

@@ -22,19 +22,21 @@ import (
 
 // buildAgainst plans without a broker.
 func (c *planCommand) buildAgainst(ctx context.Context, paths []string, options plan.Options) (*spec.Spec, *plan.Plan, error) {
+	ref, isRef := strings.CutPrefix(c.against, "git:")
+	info, _ := os.Stat(c.against)
+	if info == nil && !isRef {
+		return nil, nil, fmt.Errorf("--against %q is no file or folder; for a revision, write %q", c.against, "git:"+c.against)
+	}
 	var s, base *spec.Spec
 	var group errgroup.Group
 	group.Go(func() (err error) {
 		s, err = spec.Load(paths, c.Options)
 		return err
 	})
-	ref, isRef := strings.CutPrefix(c.against, "git:")
-	info, _ := os.Stat(c.against)
-	isHCL := info != nil && (info.IsDir() || strings.HasSuffix(c.against, ".hcl"))
 	group.Go(func() (err error) {
 		if isRef {
 			base, err = c.loadRevision(ctx, ref, paths)
-		} else if isHCL {
+		} else if info.IsDir() || strings.HasSuffix(c.against, ".hcl") {
 			base, err = c.loadFolder(paths)
 		}
 		return err

@@ -80,11 +80,11 @@ func consent(f *topology.Finding) string {
 	if f.Severity != topology.Blocker {
 		return ""
 	}
-	address, where := topology.AddressOf(f.ID).String(), "its vhost"
+	address, where := topology.AddressOf(f.ID), "its vhost"
 	if f.ID.Scope() == "" || f.WithVhost {
 		where = "its vhost or in settings"
 	}
-	return fmt.Sprintf("To go ahead, set allow = { %s = [%q] } in %s, or pass --allow %s.", f.Code, address, where, shellWord(string(f.Code)+"="+address))
+	return fmt.Sprintf("To go ahead, set allow = { %s = %s } in %s, or pass --allow %s.", f.Code, address.List(), where, shellWord(string(f.Code)+"="+address.String()))
 }
 
 // shellWord quotes text so that it can be pasted into a shell.

@@ -146,7 +146,7 @@ func findingItem(f *topology.Finding) string {
 		text += " " + prose(f.Remedy)
 	}
 	if f.Severity == topology.Blocker && !f.Allowed {
-		text += " To go ahead, add " + code(fmt.Sprintf("allow = { %s = [%q] }", f.Code, topology.AddressOf(f.ID))) + "."
+		text += " To go ahead, add " + code(fmt.Sprintf("allow = { %s = %s }", f.Code, topology.AddressOf(f.ID).List())) + "."
 	}
 	return text + "\n"
 }

@@ -49,7 +49,7 @@ func (t Terminal) Plan(p *plan.Plan) {
 	}
 	list(t, "Routing", p.Impacts, 10, impact)
 	list(t, "Unchecked", p.Unchecked, 10, unchecked)
-	list(t, "Unmanaged, and left alone", p.Unmanaged, 5, topology.ID.String)
+	list(t, "Unmanaged, and left alone unless prune or moved_from names them", p.Unmanaged, 5, topology.ID.String)
 	t.Findings(p.Findings)
 	t.styled(strong, "%s", Summary(p))
 	if verdict := obstacle(p); verdict != "" {

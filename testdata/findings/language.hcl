@@ -23,7 +23,7 @@ locals {
 queue "stray" {} # want invalid: Move it directly into a vhost block
 
 settings {
-  prune = ["orders"] # want invalid: starts with one of vhost, user, global_parameter
+  prune = ["orders"] # want invalid: starts with its kind, one of vhost, user, global_parameter
 }
 
 vhost "shop" {
