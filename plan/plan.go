@@ -82,6 +82,8 @@ type Plan struct {
 	Wants []string
 	Doubts
 
+	// locked names the declared vhosts in which the snapshot has a lock.
+	locked  []string
 	planner *planner
 }
 

@@ -124,14 +124,16 @@ func (p *planner) revokeCreator(c *Change) []*Change {
 }
 
 // Locks returns the vhosts in which the plan replaces, moves or deletes
-// topology, and in which only one run may therefore write at a time.
+// topology, and in which only one run may therefore write at a time; and those
+// that another run has locked, whose work this one must not plan across.
 func (p *Plan) Locks() []string {
-	var vhosts []string
+	vhosts := slices.Clone(p.locked)
 	for _, c := range p.Changes {
 		kinds := []topology.Kind{topology.KindVhost, topology.KindExchange, topology.KindQueue, topology.KindBinding}
 		if c.Action != Create && c.Action != Update && slices.Contains(kinds, c.ID.Kind) {
 			vhosts = append(vhosts, c.ID.Scope())
 		}
 	}
+	slices.Sort(vhosts)
 	return slices.Compact(vhosts)
 }

@@ -9,6 +9,11 @@ import (
 // findUnfinished plans to resume each replacement that has a journal, and from
 // then on treats the broker as if that were done.
 func (p *planner) findUnfinished() {
+	for _, vhost := range p.cfg.Vhosts() {
+		if p.live.Has(topology.QueueID(vhost, topology.LockName)) {
+			p.locked = append(p.locked, vhost)
+		}
+	}
 	for e := range topology.Each[*topology.Exchange](p.snap.Objects) {
 		r, err := topology.ReadJournal(e)
 		switch {

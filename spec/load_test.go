@@ -252,7 +252,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		}
 		return name
 	}
-	for _, text := range []string{clean, crlf, "\ufeff" + crlf, utf16, strings.TrimSpace(clean)} {
+	for _, text := range []string{clean, crlf, "# old Mac\r" + strings.ReplaceAll(clean, "\n", "\r"), "\ufeff" + crlf, utf16, strings.TrimSpace(clean)} {
 		name := write(text)
 		v := topology.Find[*topology.Vhost](load(t, name, spec.Options{}).Config.Objects, topology.VhostID("büro"))
 		if v == nil || *v.Description != "一\ntwo\n" {

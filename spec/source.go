@@ -96,7 +96,8 @@ func read(name string) ([]byte, error) {
 	if len(src) > MaxFileSize {
 		return src, err
 	}
-	return bytes.ReplaceAll(src, []byte("\r\n"), []byte("\n")), err
+	// To HCL a lone CR ends no line, so a first comment would hide the whole file.
+	return bytes.ReplaceAll(bytes.ReplaceAll(src, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n")), err
 }
 
 // readAll reads files without parsing them.
