@@ -97,7 +97,9 @@ func Run(ctx context.Context, b Broker, cfg *topology.Config, snap *topology.Sna
 	o.StatsAge, o.Stall = cmp.Or(o.StatsAge, DefaultStatsAge), cmp.Or(o.Stall, 30*time.Second)
 	if o.Settle == 0 {
 		// In a cluster, a change of bindings also has to reach the other nodes.
-		o.Settle = map[bool]time.Duration{true: 500 * time.Millisecond, false: 2 * time.Second}[snap.Broker.Nodes == 1]
+		if o.Settle = 2 * time.Second; len(snap.Broker.Nodes) == 1 {
+			o.Settle = 500 * time.Millisecond
+		}
 	}
 	r := &run{Options: o, broker: b, cfg: cfg, snap: snap, began: time.Now(), done: map[outcome]bool{}}
 

@@ -77,7 +77,7 @@ func (r *run) converge(ctx context.Context) error {
 
 // verify plans again, and gives a cluster a moment before it trusts a difference.
 func (r *run) verify(ctx context.Context) error {
-	for patience := min(r.snap.Broker.Nodes-1, 2); ; patience-- {
+	for patience := min(len(r.snap.Broker.Nodes)-1, 2); ; patience-- {
 		if err := r.reread(ctx); err != nil {
 			return fmt.Errorf("reading the changes back: %w", err)
 		}

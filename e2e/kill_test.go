@@ -52,7 +52,7 @@ var scenarios = []scenario{
 	{"quorum to classic", quorum, "direct", classic, "orders", "new", "work", nil, 23, 0, 1000},
 	{"move", classic, "direct", `name = "tasks"; moved_from = "work"`, "orders", "new", "tasks", nil, 26, 15, 1000},
 	{"fenced", classic, "direct", quorum, "", "work", "work", []string{"--fence"}, 28, 15, 1000},
-	{"exchange", classic, "topic", classic, "orders", "new", "work", nil, 21, 12, 0},
+	{"exchange", classic, "topic", classic, "orders", "new", "work", nil, 22, 12, 0},
 }
 
 func (c scenario) start(t *testing.T) (*shop, *traffic, []string) {

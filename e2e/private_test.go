@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 )
 
 // These tests change a whole node, so each has its own.
@@ -85,7 +86,18 @@ func TestCluster(t *testing.T) {
 		for _, size := range []int{100, 101, 90} {
 			p.declare(manyQueues, "balanced", size).apply()
 		}
+		// Each node of this cluster calls it by its own name.
+		for i, n := range nodes {
+			p.declare(manyQueues, "balanced", 91+i).with(n.env()...).run(0, "plan", "--out", "plan.json")
+			p.with(nodes[(i+1)%3].env()...).run(0, "apply", "--plan", "plan.json")
+		}
 		p.apply("--destroy")
+
+		s := newShop(t, nodes[0], classic)
+		tr := newTraffic(t, nodes[1], s.vhost).publish("orders", "new", 500)
+		p, _ = s.change("direct", quorum).through(nil, nodes...)
+		p.apply(consent...)
+		tr.exactlyOnce("work")
 	})
 
 	for _, c := range []struct{ name, before, after, exchange string }{
@@ -113,7 +125,12 @@ func TestCluster(t *testing.T) {
 				go func() { restarted <- nodes[c.restarted].restart() }()
 			}), nodes[0])
 			t.Log(p.try(applying(consent...)...).stderr)
-			check(t, <-restarted)
+			select {
+			case err := <-restarted:
+				check(t, err)
+			case <-time.After(3 * time.Minute):
+				t.Fatal("the node was never restarted")
+			}
 			s.apply(consent...)
 			tr.finish("work")
 			s.node.tidy(t, s.vhost)

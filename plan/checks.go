@@ -18,7 +18,7 @@ func (p *planner) checkBroker() bool {
 	case b.Version.Before(oldestVersion):
 		p.Findings.Add(topology.Unsupported, topology.ID{}, "The broker runs RabbitMQ %s, and rmqtf needs %s or later.", b.Version, oldestVersion.Series()).
 			Fix("Upgrade the broker.")
-	case p.cfg.ClusterName != "" && p.cfg.ClusterName != b.ClusterName:
+	case p.cfg.ClusterName != "" && !b.IsCluster(p.cfg.ClusterName):
 		p.Findings.Add(topology.WrongCluster, topology.ID{}, "The files are for the cluster %q, but the endpoint is of %q.", p.cfg.ClusterName, b.ClusterName).
 			At("cluster_name").Fix("Check RABBITMQ_ENDPOINT and the variables.")
 	}

@@ -34,7 +34,8 @@ type Snapshot struct {
 type Broker struct {
 	Version     Version
 	ClusterName string
-	Nodes       int
+	// Nodes are the names of the cluster's members.
+	Nodes []string
 	// ExchangeTypes are the usable ones, those of plugins included.
 	ExchangeTypes []string
 	// DefaultQueueType applies in vhosts that have none.
@@ -47,6 +48,20 @@ type Broker struct {
 	Role    Role
 	// Token says that the user's rights come from an OAuth 2 token.
 	Token bool
+}
+
+// IsCluster reports whether a name is that of the broker's cluster. One that was
+// never given a name goes by that of whichever node answers.
+func (b *Broker) IsCluster(name string) bool {
+	_, machine, _ := strings.Cut(b.ClusterName, "@")
+	ofMember := func(name string) bool {
+		return slices.ContainsFunc(b.Nodes, func(node string) bool {
+			// The name has the machine's own idea of its host name, long or short.
+			node = strings.Replace(node+".", "@localhost.", "@"+machine+".", 1)
+			return strings.Contains(name, "@") && (strings.HasPrefix(name+".", node) || strings.HasPrefix(node, name+"."))
+		})
+	}
+	return name == b.ClusterName || len(b.Nodes) > 1 && ofMember(name) && ofMember(b.ClusterName)
 }
 
 // Role is a set of rights that user tags give.

@@ -89,6 +89,25 @@ func TestPatternsArePCRE(t *testing.T) {
 	}
 }
 
+func TestAnUnnamedClusterGoesByEachNode(t *testing.T) {
+	for _, c := range []struct {
+		reported, nodes, asked string
+		want                   bool
+	}{
+		{"rabbit@a", "rabbit@a rabbit@b", "rabbit@b", true},
+		{"rabbit@a.prod.local", "rabbit@a.prod rabbit@b.prod", "rabbit@b.prod.local", true},
+		{"rabbit@a.prod.local", "rabbit@a.prod rabbit@b.prod", "rabbit@b.staging.local", false},
+		{"one@pc", "one@localhost two@localhost", "two@pc", true},
+		{"rabbit@a", "rabbit@a rabbit@b", "rabbit@bc", false},
+		{"production", "rabbit@a rabbit@b", "rabbit@b", false},
+		{"rabbit@a", "rabbit@a", "rabbit@a.staging", false},
+	} {
+		if b := (&Broker{ClusterName: c.reported, Nodes: strings.Fields(c.nodes)}); b.IsCluster(c.asked) != c.want {
+			t.Errorf("%+v", c)
+		}
+	}
+}
+
 func TestEffectiveSettings(t *testing.T) {
 	policy := func(priority int64, definition Table) Object {
 		return &Policy{Rule{Meta{"v", fmt.Sprint(definition)}, "", "all", priority, definition}}

@@ -16,9 +16,11 @@ import (
 type statistics struct {
 	Disabled  bool   `json:"disable_stats"`
 	RatesMode string `json:"rates_mode"`
+	// Node is the one that answered.
+	Node      string
 	Listeners []struct {
-		Protocol string
-		Port     int
+		Node, Protocol string
+		Port           int
 	}
 }
 
@@ -30,7 +32,7 @@ func (c *Client) gathering(ctx context.Context) (*statistics, error) {
 		return known, nil
 	}
 	s := &statistics{}
-	if err := c.session(ctx).get("overview?columns=disable_stats,rates_mode,listeners", s); err != nil {
+	if err := c.session(ctx).get("overview?columns=disable_stats,rates_mode,node,listeners", s); err != nil {
 		return nil, err
 	}
 	c.mu.Lock()

@@ -64,9 +64,9 @@ func (c *Client) link(ctx context.Context, vhost string) (*link, error) {
 		return nil, fmt.Errorf("moving messages needs AMQP, and connecting to %s failed: %w; set RABBITMQ_AMQP_URL to an address that works", address, err)
 	}
 	// A guessed address may be that of another broker on the same host.
-	if name, ok := l.Properties["cluster_name"].(string); ok && name != c.broker().ClusterName {
+	if name, ok := l.Properties["cluster_name"].(string); ok && !c.broker().IsCluster(name) {
 		l.close()
-		return nil, fmt.Errorf("%s is the cluster %q, but the endpoint is of %q; correct RABBITMQ_AMQP_URL", address, name, c.broker().ClusterName)
+		return nil, fmt.Errorf("%s is the cluster %q, but the endpoint is of %q; correct RABBITMQ_AMQP_URL, or if these are nodes of one cluster, give it a name", address, name, c.broker().ClusterName)
 	}
 	c.links[vhost] = l
 	return l, nil
@@ -90,7 +90,7 @@ func (c *Client) amqpURI(ctx context.Context) (amqp.URI, error) {
 			return uri, err
 		}
 		for _, listener := range gathers.Listeners {
-			if listener.Protocol == protocol {
+			if listener.Protocol == protocol && listener.Node == gathers.Node {
 				uri.Port = listener.Port
 				break
 			}

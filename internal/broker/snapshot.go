@@ -89,7 +89,7 @@ func collect(set *topology.Set, o topology.Object) {
 	}
 }
 
-// completeVhosts adds the limits, and counts the nodes.
+// completeVhosts adds the limits, and names the nodes.
 func (r *Reader) completeVhosts(snap *topology.Snapshot) error {
 	body, _ := r.body("vhost-limits")
 	limits, err := definitions.Limits(body)
@@ -102,7 +102,9 @@ func (r *Reader) completeVhosts(snap *topology.Snapshot) error {
 	body, _ = r.body("vhosts" + noStatistics)
 	_ = json.Unmarshal(body, &rows)
 	for _, row := range rows {
-		snap.Broker.Nodes = max(snap.Broker.Nodes, len(row.Nodes))
+		if len(row.Nodes) > len(snap.Broker.Nodes) {
+			snap.Broker.Nodes = row.Nodes.Keys()
+		}
 	}
 	return garbled("vhost-limits", err)
 }

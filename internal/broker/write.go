@@ -20,7 +20,7 @@ func (c *Client) Put(ctx context.Context, o, before topology.Object) error {
 	_, err := backoff.Retry(ctx, func() (struct{}, error) {
 		err := resources[o.ID().Kind].put(c.session(ctx), o, before)
 		// Behind a balancer, this node may not yet know of what another just made.
-		if c.broker().Nodes > 1 && (errors.Is(err, topology.ErrNotFound) || errors.Is(err, topology.ErrDenied)) {
+		if len(c.broker().Nodes) > 1 && (errors.Is(err, topology.ErrNotFound) || errors.Is(err, topology.ErrDenied)) {
 			return struct{}{}, err
 		}
 		return struct{}{}, backoff.Permanent(err)

@@ -153,12 +153,12 @@ func (c *applyCommand) approve(ctx context.Context, p *plan.Plan) error {
 }
 
 func (c *applyCommand) checkReviewed(p *plan.Plan) error {
-	switch cluster := p.Broker.ClusterName; c.reviewed.Cluster {
-	case cluster:
-	case "":
+	switch {
+	case p.Broker.IsCluster(c.reviewed.Cluster):
+	case c.reviewed.Cluster == "":
 		return errors.New("the reviewed plan was not made against a broker; make one with rmqtf plan --out, without --against")
 	default:
-		return fmt.Errorf("the reviewed plan is for the cluster %q, but the endpoint is of %q", c.reviewed.Cluster, cluster)
+		return fmt.Errorf("the reviewed plan is for the cluster %q, but the endpoint is of %q", c.reviewed.Cluster, p.Broker.ClusterName)
 	}
 	if unreviewed := c.reviewed.Unreviewed(p); len(unreviewed) > 0 {
 		c.err.Changes("Not in the reviewed plan", unreviewed)
