@@ -135,7 +135,7 @@ func (r *run) execute(ctx context.Context) error {
 func (r *run) stage(ctx context.Context, stage plan.Stage) error {
 	switch stage.Method {
 	case plan.InOrder:
-		return r.inOrder(ctx, stage.Changes)
+		return each(ctx, r.Parallelism, byVhost(stage.Changes), func(steps []*plan.Change) error { return r.inOrder(ctx, steps) })
 	case plan.SwapExchanges, plan.SwapQueues:
 		if err := r.guard(ctx, stage.Changes, 0); err != nil {
 			return err

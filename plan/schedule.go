@@ -12,7 +12,7 @@ type Method int
 const (
 	// Concurrently makes independent writes side by side.
 	Concurrently Method = iota
-	// InOrder makes one write after another, each behind its guard.
+	// InOrder makes one write after another in each vhost, each behind its guard.
 	InOrder
 	// SwapExchanges and SwapQueues carry out replacements.
 	SwapExchanges
@@ -65,6 +65,7 @@ func (p *planner) schedule() {
 		if kind.Kind == topology.KindPolicy {
 			// New queues must find their final policy in place. Shovels that
 			// go must not declare a queue in the moment that it is absent.
+			stage(Concurrently, p.loosePolicies)
 			stage(InOrder, p.policySteps)
 			stage(Concurrently, deletions[topology.KindShovel])
 			delete(deletions, topology.KindShovel)
