@@ -115,6 +115,30 @@ func TestPlanMakesNoRequestPerObject(t *testing.T) {
 	}
 }
 
+// Replacing exchanges under traffic writes a policy for each.
+func TestPoliciesAreWrittenOneAtATime(t *testing.T) {
+	t.Parallel()
+	n := shared(t)
+	const text = "vhost %q {\n exchange \"e\" {\n for_each = range(5)\n name = \"e${each.key}\"\n type = %q\n }\n}"
+	var inFlight, writes atomic.Int64
+	vhost := n.vhost(t)
+	p, _ := newProject(t, n).through(func(w http.ResponseWriter, r *http.Request, pass http.Handler) {
+		if isWrite(r) && strings.Contains(r.URL.Path, "/policies/") {
+			if writes.Add(1); inFlight.Add(1) > 1 {
+				t.Error("two writes overlap")
+			}
+			time.Sleep(20 * time.Millisecond)
+			inFlight.Add(-1)
+		}
+		pass.ServeHTTP(w, r)
+	}, n)
+	p.declare(text, vhost, "direct").apply()
+	defer n.connect(t, vhost).leave()
+	if p.declare(text, vhost, "topic").apply(consent...); writes.Load() != 10 {
+		t.Errorf("%d writes to policies", writes.Load())
+	}
+}
+
 func TestApplyReusesConnections(t *testing.T) {
 	t.Parallel()
 	n := shared(t)

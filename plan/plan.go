@@ -133,9 +133,8 @@ type planner struct {
 	moved map[topology.ID]topology.ID
 	// vanishing are the auto-delete exchanges that lose their last binding.
 	vanishing []*topology.Exchange
-	// policySteps are the changes to policies, in a safe order, apart from
-	// loosePolicies: the new ones that select no live queue.
-	policySteps, loosePolicies []*Change
+	// policySteps are the changes to policies, in a safe order.
+	policySteps []*Change
 
 	inbound     map[topology.ID][]*topology.Binding
 	deadLetters *topology.DeadLetters

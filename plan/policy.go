@@ -47,14 +47,6 @@ func (p *planner) orderPolicies() {
 	})
 
 	sim := newSimulation(p)
-	pending = slices.DeleteFunc(pending, func(c *Change) bool {
-		policy, _ := c.After.(topology.AnyPolicy)
-		unordered := c.Action == Create && sim.selectedBy(policy) == nil
-		if unordered {
-			p.loosePolicies = append(p.loosePolicies, c)
-		}
-		return unordered
-	})
 	// One pass takes the harmless steps. A deferred one may have become so.
 	for forced := false; len(pending) > 0; {
 		waiting := len(pending)

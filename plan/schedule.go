@@ -65,7 +65,6 @@ func (p *planner) schedule() {
 		if kind.Kind == topology.KindPolicy {
 			// New queues must find their final policy in place. Shovels that
 			// go must not declare a queue in the moment that it is absent.
-			stage(Concurrently, p.loosePolicies)
 			stage(InOrder, p.policySteps)
 			stage(Concurrently, deletions[topology.KindShovel])
 			delete(deletions, topology.KindShovel)

@@ -63,6 +63,8 @@ type Client struct {
 	// info is from the latest Read, and statistics from the first need of it.
 	info       *topology.Broker
 	statistics *statistics
+	// policyTurns are by vhost.
+	policyTurns map[string]*sync.Mutex
 
 	linksMu sync.Mutex
 	links   map[string]*link
@@ -81,7 +83,7 @@ func New(s Settings) (*Client, error) {
 	// The address of the web UI, or of the API itself, is as good as the base.
 	endpoint = &url.URL{Scheme: endpoint.Scheme, Host: endpoint.Host, Path: strings.TrimSuffix(strings.TrimRight(endpoint.Path, "/"), "/api")}
 
-	c := &Client{settings: s, endpoint: endpoint, links: map[string]*link{}}
+	c := &Client{settings: s, endpoint: endpoint, links: map[string]*link{}, policyTurns: map[string]*sync.Mutex{}}
 	if c.tls, err = s.tlsConfig(); err != nil {
 		return nil, err
 	}

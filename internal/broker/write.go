@@ -1,9 +1,11 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -15,8 +17,24 @@ import (
 // metadataLag bounds how far one node of a cluster is behind another.
 const metadataLag = 3 * time.Second
 
+// turn keeps the writes to one vhost's policies apart, as the broker's own import
+// does: queues and exchanges could hear of them out of order. It returns the
+// function that ends the turn.
+func (c *Client) turn(o topology.Object) (end func()) {
+	if _, ok := o.(topology.AnyPolicy); !ok {
+		return func() {}
+	}
+	c.mu.Lock()
+	turn := cmp.Or(c.policyTurns[o.ID().Vhost], &sync.Mutex{})
+	c.policyTurns[o.ID().Vhost] = turn
+	c.mu.Unlock()
+	turn.Lock()
+	return turn.Unlock
+}
+
 // Put creates an object, or updates it from before, which may be nil.
 func (c *Client) Put(ctx context.Context, o, before topology.Object) error {
+	defer c.turn(o)()
 	_, err := backoff.Retry(ctx, func() (struct{}, error) {
 		err := resources[o.ID().Kind].put(c.session(ctx), o, before)
 		// Behind a balancer, this node may not yet know of what another just made.
@@ -30,6 +48,7 @@ func (c *Client) Put(ctx context.Context, o, before topology.Object) error {
 
 // Delete removes an object. One that is already gone is no error.
 func (c *Client) Delete(ctx context.Context, o topology.Object) error {
+	defer c.turn(o)()
 	return about(o, ignoring(topology.ErrNotFound, resources[o.ID().Kind].delete(c.session(ctx), o)))
 }
 
