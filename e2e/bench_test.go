@@ -162,13 +162,13 @@ func BenchmarkPlan(b *testing.B) {
 
 	var p *project
 	for _, c := range []struct {
-		queues int
-		target float64
-	}{{1000, 2}, {10_000, 0.75}} {
+		queues, samples int
+		target          float64
+	}{{1000, 41, 2}, {10_000, 11, 0.75}} {
 		p = newProject(b, n).standard(c.queues)
 		p.apply()
 		time.Sleep(10 * time.Second) // New queues keep the broker busy with their first statistics.
-		compare(fmt.Sprintf("empty plan, %d queues", c.queues), race(15, p.timed(0, "plan", "--detailed-exitcode"), n.curl(b)), "export", c.target)
+		compare(fmt.Sprintf("empty plan, %d queues", c.queues), race(c.samples, p.timed(0, "plan", "--detailed-exitcode"), n.curl(b)), "export", c.target)
 	}
 	report("empty plan, 10000 queues, memory", "%7.0f MB  target 300", p.megabytes("plan"))
 	compare("plan of 20 queues beside 10000", []float64{race(21, small.timed(0, "plan"))[0], alone}, "alone ", 2)
@@ -180,9 +180,23 @@ func BenchmarkPlan(b *testing.B) {
 		return p.run(0, applying()...).seconds
 	}, p.timed(0, "plan", "--detailed-exitcode")), "plan  ", 1.5)
 
-	report("import, 10000 queues", "%7.3f s", race(3, p.timed(0, "import"))[0])
-	report("plan --destroy, 10000 queues", "%7.3f s", race(3, p.timed(0, "plan", "--destroy"))[0])
 	routingImpact(b, p)
+}
+
+// BenchmarkLifecycle takes topologies of several shapes from creation to deletion, once.
+func BenchmarkLifecycle(b *testing.B) {
+	check(b, build())
+	n := private(b, "")
+	report("seconds", "%9s%9s%9s%16s%17s", "apply", "plan", "import", "plan --destroy", "apply --destroy")
+	row := func(name string, p *project) {
+		report(name, "%9.2f%9.2f%9.2f%16.2f%17.2f", p.run(0, applying()...).seconds, p.run(0, "plan").seconds, p.run(0, "import").seconds,
+			p.try("plan", "--destroy").seconds, p.run(0, applying("--destroy")...).seconds)
+	}
+	for _, queues := range []int{20, 1000, 10_000} {
+		row(fmt.Sprint(queues, " queues"), newProject(b, n).standard(queues))
+	}
+	row("1000 vhosts of one queue", newProject(b, n).estates(1000, 1))
+	row("1000 quorum queues", newProject(b, n).write("main.hcl", estate("quorum", 1000, "quorum")))
 }
 
 // routingImpact narrows ten bindings. It times the search for witnesses in this
