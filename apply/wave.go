@@ -128,7 +128,10 @@ func (w *wave) admit(changes []*plan.Change) (rest []*plan.Change) {
 		r := c.Replacement
 		needs := int64(0)
 		if r.Queue != nil && !w.live.Has(r.Temp(topology.Journal)) {
-			needs = map[bool]int64{false: 1, true: 2}[r.Moves()]
+			// Its holding queue, and in a move the new queue beside the old.
+			if needs = 1; r.Moves() {
+				needs = 2
+			}
 		}
 		if len(w.jobs) > 0 && (needs > max(room, 0) || neighbours[c.ID]) {
 			rest = append(rest, c)

@@ -21,6 +21,16 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run
 
+  action:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v5
+      - uses: ./
+        with:
+          path: examples
+          arguments: --against=git:HEAD
+          comment: "false"
+
   weekly:
     if: github.event_name == 'schedule'
     runs-on: ubuntu-latest

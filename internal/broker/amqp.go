@@ -66,7 +66,8 @@ func (c *Client) link(ctx context.Context, vhost string) (*link, error) {
 	// A guessed address may be that of another broker on the same host.
 	if name, ok := l.Properties["cluster_name"].(string); ok && !c.broker().IsCluster(name) {
 		l.close()
-		return nil, fmt.Errorf("%s is the cluster %q, but the endpoint is of %q; correct RABBITMQ_AMQP_URL, or if these are nodes of one cluster, give it a name", address, name, c.broker().ClusterName)
+		return nil, fmt.Errorf("%s is the cluster %q, but the endpoint is of %q; "+
+			"correct RABBITMQ_AMQP_URL, or if these are nodes of one cluster, give it a name", address, name, c.broker().ClusterName)
 	}
 	c.links[vhost] = l
 	return l, nil

@@ -156,7 +156,10 @@ func putVhost(s *session, v, before *topology.Vhost) error {
 	}
 	before = cmp.Or(before, &topology.Vhost{})
 	if v.Protected() != before.Protected() {
-		method := map[bool]string{true: http.MethodPost, false: http.MethodDelete}[v.Protected()]
+		method := http.MethodDelete
+		if v.Protected() {
+			method = http.MethodPost
+		}
 		if _, err := s.call(method, path("vhosts", v.Name, "deletion", "protection"), nil); err != nil {
 			return err
 		}

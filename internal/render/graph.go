@@ -250,7 +250,11 @@ func (g *Graph) Dot(w io.Writer) error {
 		b.WriteString("  }\n")
 	}
 	for _, e := range g.edges {
-		fmt.Fprintf(&b, "  %s -> %s [style=%s, label=%s]\n", e.from.name, e.to.name, map[bool]string{false: "solid", true: "dashed"}[e.indirect], text(e.label()))
+		line := "solid"
+		if e.indirect {
+			line = "dashed"
+		}
+		fmt.Fprintf(&b, "  %s -> %s [style=%s, label=%s]\n", e.from.name, e.to.name, line, text(e.label()))
 	}
 	_, err := io.WriteString(w, b.String()+"}\n")
 	return err

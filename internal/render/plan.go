@@ -196,8 +196,12 @@ func obstacle(p *plan.Plan) string {
 	if n := len(p.Findings.Open(topology.Error)); n > 0 {
 		return "It cannot be applied: " + topology.Count(n, "error") + "."
 	}
-	if n := len(p.Findings.Open(topology.Blocker)); n > 0 {
-		return "Blocked: apply writes nothing until " + map[bool]string{true: "the blocker is", false: fmt.Sprintf("all %d blockers are", n)}[n == 1] + " resolved or allowed."
+	switch n := len(p.Findings.Open(topology.Blocker)); n {
+	case 0:
+		return ""
+	case 1:
+		return "Blocked: apply writes nothing until the blocker is resolved or allowed."
+	default:
+		return fmt.Sprintf("Blocked: apply writes nothing until all %d blockers are resolved or allowed.", n)
 	}
-	return ""
 }
