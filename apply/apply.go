@@ -107,7 +107,8 @@ func Run(ctx context.Context, b Broker, cfg *topology.Config, snap *topology.Sna
 	defer interrupt(nil)
 	safe, abandon := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer abandon(nil)
-	r.safe, r.locks = safe, newLocks(r, interrupt, abandon)
+	r.safe = safe
+	r.locks = newLocks(r, interrupt, abandon)
 	defer r.locks.release()
 
 	err := r.agree(ctx)
