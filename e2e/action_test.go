@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
@@ -109,9 +108,7 @@ func (p *project) script(name string, args ...string) result {
 
 func (p *project) read(name string) string {
 	p.t.Helper()
-	text, err := os.ReadFile(filepath.Join(p.dir, name))
-	check(p.t, err)
-	return string(text)
+	return contents(p.t, filepath.Join(p.dir, name))
 }
 
 func TestAction(t *testing.T) {

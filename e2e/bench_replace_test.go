@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"rmqtf/internal/broker"
+	"rmqtf/internal/cli"
 	"rmqtf/topology"
 )
 
@@ -79,7 +80,7 @@ func BenchmarkMover(b *testing.B) {
 				fmt.Sprintf(`{"value":{"src-uri":%[1]q,"src-queue":"from","dest-uri":%[1]q,"dest-exchange":"through","ack-mode":"on-confirm"}}`, uri))
 		})
 	}
-	headroom := make([]byte, 48<<20) // As the program has.
+	headroom := make([]byte, cli.Headroom)
 	times := race(5, timed(func() {
 		_, err := mover.Move(context.Background(), topology.QueueID("/", "from"), topology.ExchangeID("/", "through"), false, func(int) bool { return true })
 		check(b, err)

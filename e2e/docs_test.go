@@ -40,7 +40,7 @@ func files(t *testing.T, patterns ...string) (names []string) {
 	return names
 }
 
-func contents(t *testing.T, name string) string {
+func contents(t testing.TB, name string) string {
 	t.Helper()
 	text, err := os.ReadFile(name)
 	check(t, err)

@@ -64,7 +64,7 @@ func rule(o topology.Object) *topology.Rule {
 // simulation is the policies in effect after the steps taken so far.
 type simulation struct {
 	policies *topology.Policies
-	// queues are by vhost, in the order of their names.
+	// queues are by vhost.
 	queues map[string][]*topology.Queue
 	steps  []*Change
 }
@@ -75,9 +75,6 @@ func newSimulation(p *planner) *simulation {
 		if !strings.HasPrefix(q.Name, topology.TempPrefix) {
 			s.queues[q.Vhost] = append(s.queues[q.Vhost], q)
 		}
-	}
-	for _, queues := range s.queues {
-		slices.SortFunc(queues, func(a, b *topology.Queue) int { return cmp.Compare(a.Name, b.Name) })
 	}
 	return s
 }

@@ -9,9 +9,7 @@ import (
 )
 
 func main() {
-	// Go has no setting for a least heap size. Memory that is never touched has
-	// that effect, and spares a short run its many early collections.
-	headroom := make([]byte, 48<<20)
+	headroom := make([]byte, cli.Headroom)
 	status := cli.Main()
 	runtime.KeepAlive(headroom)
 	os.Exit(status)

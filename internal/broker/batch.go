@@ -16,7 +16,6 @@ type batched struct {
 
 	mu     sync.Mutex
 	buffer *bufio.Writer
-	due    bool
 }
 
 func dialBatched(network, address string) (net.Conn, error) {
@@ -30,8 +29,7 @@ func dialBatched(network, address string) (net.Conn, error) {
 func (b *batched) Write(data []byte) (int, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if !b.due {
-		b.due = true
+	if b.buffer.Buffered() == 0 {
 		time.AfterFunc(time.Millisecond, b.flush)
 	}
 	return b.buffer.Write(data)
@@ -41,7 +39,7 @@ func (b *batched) Write(data []byte) (int, error) {
 func (b *batched) flush() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.due = false; b.buffer.Flush() != nil {
+	if b.buffer.Flush() != nil {
 		_ = b.Close()
 	}
 }

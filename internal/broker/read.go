@@ -128,20 +128,20 @@ func (r *Reader) fetch(vhosts []string) ([]listingKey, error) {
 		}
 	}
 	var group errgroup.Group
-	// The bindings take longest, and come late in the list.
+	// The three bulky kinds of a few vhosts go at once, and any more take turns.
 	turns := make(chan struct{}, 3*fewVhosts)
+	// The bindings take longest, and come late in the list.
 	for _, key := range slices.Backward(keys) {
 		group.Go(func() error {
-			if key.vhost != "" {
-				turns <- struct{}{}
-				defer func() { <-turns }()
+			if key.vhost == "" {
+				_, err := r.list(key.kind.Info(), "")
+				return err
 			}
+			turns <- struct{}{}
+			defer func() { <-turns }()
+			// Snapshot tells an absent vhost from a hidden one.
 			_, err := r.list(key.kind.Info(), key.vhost)
-			if key.vhost != "" {
-				// Snapshot tells an absent vhost from a hidden one.
-				return ignoring(topology.ErrDenied, ignoring(topology.ErrNotFound, err))
-			}
-			return err
+			return ignoring(topology.ErrDenied, ignoring(topology.ErrNotFound, err))
 		})
 	}
 	group.Go(r.describe)

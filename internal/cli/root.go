@@ -29,6 +29,10 @@ const (
 
 func (s status) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
+// Headroom is how much memory the program holds and never touches. Go has no
+// setting for a least heap size; this spares a run its many early collections.
+const Headroom = 48 << 20
+
 var errInterrupted = errors.New("interrupted")
 
 // app is the streams of one invocation.

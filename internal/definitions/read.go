@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
@@ -32,7 +33,8 @@ func Read(r io.Reader, vhost string) (*topology.Set, error) {
 		return nil, fmt.Errorf("it is larger than %d MiB; export one vhost at a time", MaxSize>>20)
 	}
 	// The JSON decoder would silently change the names in such a file.
-	if _, valid, err := transform.Bytes(encoding.UTF8Validator, data); err != nil {
+	if !utf8.Valid(data) {
+		_, valid, _ := transform.Bytes(encoding.UTF8Validator, data)
 		return nil, fmt.Errorf("it is not UTF-8, at line %d; save it in that encoding", lineAt(data, int64(valid)))
 	}
 	var sections map[string]json.RawMessage
