@@ -92,6 +92,7 @@ func (g *guard) checkDefaultExchange(c *Change, old *topology.Queue) {
 	case a.DefaultExchange.N > 0:
 		why = "that exchange has carried " + a.DefaultExchange.Of("message") + " in this vhost"
 	default:
+		g.doubts.Lagging = g.doubts.Lagging || a.Young && !g.allows(topology.DefaultExchange, c.ID)
 		return
 	}
 	g.hazard(topology.DefaultExchange, c.ID, "Clients may publish to it through the default exchange: %s. Such a message is lost if it comes in the moment of the swap.", why).

@@ -83,6 +83,19 @@ func blockers(p *plan.Plan) string {
 
 const shovel = `definition = { src-uri = "amqp:///v", src-queue = "%s", dest-uri = "amqp://elsewhere" }`
 
+// Consent to cancel consumers says nothing about publishers.
+func TestAYoungClientMayPublishUnseen(t *testing.T) {
+	cfg := config(t, `allow = { replace = ["q"], in-use = ["q"] }; queue "q" [[ message_ttl = "1h"; binding { source = "amq.fanout" } ]]`)
+	for _, young := range []bool{false, true} {
+		activity := clients
+		activity.Young = young
+		p := plan.Build(cfg, snapshot(t, `queue "q" [[ binding { source = "amq.fanout" } ]]`, full, activity), plan.Options{})
+		if blockers(p) != "" || p.Lagging != young {
+			t.Errorf("young %t: blockers %q, lagging %t", young, blockers(p), p.Lagging)
+		}
+	}
+}
+
 func TestOrder(t *testing.T) {
 	live := snapshot(t, `
 		exchange "old" { type = "fanout" }
